@@ -1,0 +1,59 @@
+"""All that a model file says about itself besides its weights. Needs no torch."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from safetensors import SafetensorError, safe_open
+
+from lgnet.errors import LGNetError
+from lgnet.images import canvas_size
+from lgnet.provenance import Header
+from lgnet.schema import build
+from lgnet.settings import Affinity, Branch, Cams, LocalBranch, Proposals
+
+METADATA_KEY = "lgnet"
+
+
+@dataclass(frozen=True)
+class ModelCard:
+    attributes: tuple[str, ...]
+    groups: tuple[tuple[int, ...], ...]  # attributes of which exactly one is present
+    thresholds: tuple[float, ...]
+    global_branch: Branch
+    local_branch: LocalBranch | None = None
+    cams: Cams = field(default_factory=Cams)
+    affinity: Affinity = field(default_factory=Affinity)
+    proposals: Proposals | None = None  # a forest stands here as its hash
+
+    @property
+    def canvases(self) -> dict[str, tuple[int, int]]:
+        """The image inputs by name, with their sizes. Branches of one size share an input."""
+        sizes = {"image": canvas_size(self.global_branch)}
+        if self.local_branch and canvas_size(self.local_branch) != sizes["image"]:
+            sizes["local_image"] = canvas_size(self.local_branch)
+        return sizes
+
+    @staticmethod
+    def of(header: Header, path: Path) -> "ModelCard":
+        try:
+            return build(ModelCard, header.details["card"])
+        except (KeyError, TypeError, LGNetError) as error:
+            raise LGNetError(f"{path} does not describe a model ({error}).") from None
+
+
+def read_model_header(path: Path) -> Header:
+    try:
+        with safe_open(path, "numpy") as file:
+            metadata = file.metadata() or {}
+    except (SafetensorError, OSError) as error:
+        raise LGNetError(f"{path} is damaged or not a safetensors file ({error}).") from None
+    return Header.loads(metadata.get(METADATA_KEY, ""), path)
+
+
+def is_model_file(path: Path) -> bool:
+    """Whether the file is one of our models, as opposed to a backbone's plain weights."""
+    try:
+        with safe_open(path, "numpy") as file:
+            return METADATA_KEY in (file.metadata() or {})
+    except (SafetensorError, OSError):
+        return False

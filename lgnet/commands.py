@@ -1,0 +1,61 @@
+"""What the three command-line programs share: error handling and the stages' options."""
+
+import functools
+import os
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from lgnet import __version__
+from lgnet.errors import LGNetError
+
+PATH = click.Path(path_type=Path)
+FILE = click.Path(path_type=Path, exists=True, dir_okay=False)
+
+device_option = click.option(
+    "--device", default="auto", show_default=True, help="auto, cpu, cuda[:N] or mps."
+)
+
+
+class _Program(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise  # click ends quietly
+        except (LGNetError, OSError, MemoryError) as error:
+            if os.environ.get("LGNET_DEBUG"):
+                raise
+            raise click.ClickException(str(error) or "Out of memory.") from None
+
+
+def program(function: Callable[[], None]) -> click.Group:
+    group = click.group(cls=_Program, context_settings={"help_option_names": ["-h", "--help"]})(function)
+    return click.version_option(__version__, prog_name="LG-Net")(group)
+
+
+def stage_options(function: Callable[..., None]) -> Callable[..., None]:
+    """Turns the common options into the function's first argument, a `Workspace`."""
+
+    @click.option("--dataset", metavar="NAME", help="Default: the first one in params.yaml.")
+    @click.option("--set", "overrides", metavar="KEY=VALUE", multiple=True, help="Override params.yaml.")
+    @click.option("--run", metavar="NAME", help="Keep an experiment's files apart, reusing what matches.")
+    @click.option("--force", is_flag=True, help="Run even if the result is up to date.")
+    @functools.wraps(function)
+    def command(
+        dataset: str | None, overrides: tuple[str, ...], run: str | None, force: bool, **rest: Any
+    ) -> None:
+        from lgnet.params import load_params
+        from lgnet.workspace import Workspace
+
+        function(Workspace(load_params(Path("params.yaml"), dataset, overrides), run, force), **rest)
+
+    return command
+
+
+def module_command(package: str, *arguments: object) -> list[str]:
+    """The command line of a sibling program in this same environment."""
+    return [sys.executable, "-m", package, *map(str, arguments)]

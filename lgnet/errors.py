@@ -1,0 +1,20 @@
+"""Errors that users can act on. Commands print them without a traceback."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class LGNetError(Exception):
+    """Bad input, settings or files. The message names the cause and, where there is one, the fix."""
+
+
+class ImageError(LGNetError):
+    """An image that cannot be read."""
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest known name, or else lists them."""
+    by_folded = {other.casefold(): other for other in known}
+    if close := difflib.get_close_matches(name.casefold(), by_folded, n=1):
+        return f"Did you mean '{by_folded[close[0]]}'?"
+    return f"Choose from: {', '.join(by_folded.values())}."

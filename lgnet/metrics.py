@@ -1,0 +1,113 @@
+"""Decisions from probabilities, and the field's scores for them, in percent.
+
+Arrays are (N images, C attributes). Unknown labels count in no score.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+COMMON = 20  # positives that an attribute needs to count in common_mAP
+HEADLINE = ("mA", "accuracy", "precision", "recall", "f1", "f1_per_image", "mAP", "common_mAP")
+
+Scores = dict[str, float | None]  # None where no attribute or image qualifies
+
+
+def decide(probabilities: np.ndarray, thresholds: Any, groups: Sequence[Sequence[int]]) -> np.ndarray:
+    """Present at or above the threshold. In an exclusive group, the likeliest attribute alone."""
+    present = probabilities >= np.asarray(thresholds, probabilities.dtype)
+    for group in map(list, groups):
+        present[:, group] = probabilities[:, group].argmax(1)[:, None] == np.arange(len(group))
+    return present
+
+
+class Scorer:
+    """Sorts once, so that each bootstrap resample, given as a weight per image, is cheap."""
+
+    def __init__(self, labels: np.ndarray, probabilities: np.ndarray, present: np.ndarray) -> None:
+        self._positive, self._negative = labels == 1, labels == 0
+        self.positives, self.negatives = self._positive.sum(0), self._negative.sum(0)
+        self.scored = (self.positives > 0) & (self.negatives > 0)
+        self.set_decisions(present)
+
+        # For each attribute: its known images by falling probability, and where each positive's tie ends.
+        self._rankings = []
+        for column in np.flatnonzero(self.scored):
+            known = np.flatnonzero(labels[:, column] >= 0)
+            order = known[np.argsort(-probabilities[known, column], kind="stable")]
+            falling, hits = -probabilities[order, column], self._positive[order, column]
+            tie_ends = np.searchsorted(falling, falling[hits], side="right") - 1
+            self._rankings.append((column, order, order[hits], tie_ends, np.cumsum(hits)[tie_ends] - 1))
+
+    def set_decisions(self, present: np.ndarray) -> None:
+        hit, false_alarm = present & self._positive, present & self._negative
+        self._cells = np.hstack([hit, self._positive, false_alarm, self._negative]).astype(np.float32)
+        correct, true, predicted = hit.sum(1), self._positive.sum(1), (hit | false_alarm).sum(1)
+        denominators = np.stack([true + predicted - correct, predicted, true, (true + predicted) / 2], axis=1)
+        self._per_image = correct[:, None] / np.maximum(denominators, 0.5)  # an empty one scores 0
+        self._labelled = (self._positive | self._negative).any(1)
+
+    def per_attribute(self, weights: np.ndarray | None = None) -> dict[str, np.ndarray]:
+        """(C,) arrays of mA, AP, precision and recall, with NaN where undefined."""
+        weights = np.ones(len(self._cells)) if weights is None else weights
+        counts = (weights.astype(np.float32) @ self._cells).astype(float)
+        hits, positives, false_alarms, negatives = counts.reshape(4, -1)
+        average_precision = np.full(len(hits), np.nan)
+        with np.errstate(invalid="ignore", divide="ignore"):
+            for column, order, positive_rows, tie_ends, last_hits in self._rankings:
+                gains = weights[positive_rows]
+                precision = gains.cumsum()[last_hits] / np.maximum(weights[order].cumsum()[tie_ends], 1)
+                average_precision[column] = gains @ precision / gains.sum()
+            return {
+                "mA": 50 * (hits / positives + 1 - false_alarms / negatives),
+                "AP": 100 * average_precision,
+                "precision": 100 * hits / (hits + false_alarms),
+                "recall": 100 * hits / positives,
+            }
+
+    def scores(self, weights: np.ndarray | None = None) -> Scores:
+        """`f1` is the paper's, from the averaged precision and recall; `f1_per_image` averages each image's."""
+        attributes = self.per_attribute(weights)
+        counted = self._labelled * (1.0 if weights is None else weights)
+        accuracy, precision, recall, f1_per_image = 100 * counted @ self._per_image / max(counted.sum(), 1)
+        return {
+            "mA": _mean(attributes["mA"]),
+            "accuracy": float(accuracy),
+            "precision": float(precision),
+            "recall": float(recall),
+            "f1": float(2 * precision * recall / max(precision + recall, 1e-12)),
+            "f1_per_image": float(f1_per_image),
+            "mAP": _mean(attributes["AP"]),
+            "common_mAP": _mean(attributes["AP"][self.positives >= COMMON]),
+        }
+
+
+def resample(scorers: Sequence[Scorer], people: np.ndarray, count: int) -> np.ndarray:
+    """(scorers, count, HEADLINE) scores on shared bootstrap resamples of people; a negative id is nobody."""
+    alone = -1 - np.arange(len(people))
+    _, unit = np.unique(np.where(people < 0, alone, people), return_inverse=True)
+    units = unit.max() + 1
+    random = np.random.default_rng(0)
+    samples = np.empty((len(scorers), count, len(HEADLINE)))
+    for draw in range(count):
+        weights = np.bincount(random.integers(units, size=units), minlength=units)[unit].astype(float)
+        for number, scorer in enumerate(scorers):
+            scores = scorer.scores(weights)
+            samples[number, draw] = np.array([scores[name] for name in HEADLINE], float)
+    return samples
+
+
+def intervals(samples: np.ndarray) -> dict[str, dict[str, float] | None]:
+    """The central 95% of (count, HEADLINE) resampled scores, or of their differences."""
+    found: dict[str, dict[str, float] | None] = dict.fromkeys(HEADLINE)
+    for name, values in zip(HEADLINE, samples.T, strict=True):
+        if np.isfinite(values).any():
+            low, high = np.nanpercentile(values, [2.5, 97.5])
+            found[name] = {"low": float(low), "high": float(high)}
+    return found
+
+
+def _mean(values: np.ndarray) -> float | None:
+    defined = values[np.isfinite(values)]
+    return float(defined.mean()) if len(defined) else None

@@ -1,0 +1,205 @@
+"""LG-Net: the global branch, the local branch, and the fusion of their logits.
+
+B images, C attributes, D proposals. A *canvas* is a (B, H, W, 3) RGB uint8 batch at `canvas_size`, and a
+*window* is the box of each image that the network sees.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
+
+from lgnet import settings
+from lgnet.backbones import Backbone
+from lgnet.boxes import area, from_window, into_window
+from lgnet.card import ModelCard
+from lgnet.guidance import activation_boxes, affinity, normalise
+from lgnet.images import canvas_size
+from lgnet.pooling import roi_align, weight_maps
+
+# The roi head runs its last block on about this many cells at a time, which bounds its memory.
+ROI_CELLS = 40_000
+
+
+def centre_view(canvas: Tensor, branch: settings.Branch) -> tuple[Tensor, Tensor]:
+    """How evaluation sees a canvas: (B, 3, H, W) pixels without the margin, and their (1, 4) window."""
+    (height, width), margin = canvas_size(branch), branch.margin
+    x, y = margin / width, margin / height
+    pixels = canvas[:, margin : height - margin, margin : width - margin].permute(0, 3, 1, 2)
+    return pixels, torch.tensor([[x, y, 1 - x, 1 - y]], device=canvas.device)
+
+
+class GlobalBranch(nn.Module):
+    def __init__(self, branch: settings.Branch, attributes: int, weights: str = "random") -> None:
+        super().__init__()
+        self.branch = branch
+        self.backbone = Backbone(branch, weights)
+        self.linear = nn.Linear(self.backbone.channels, attributes)
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        """(B, C) logits."""
+        return self.linear(F.dropout(self.backbone(pixels).mean((2, 3)), self.branch.dropout, self.training))
+
+    def locate(self, canvas: Tensor, cams: settings.Cams) -> tuple[Tensor, Tensor, Tensor]:
+        """(B, C) logits, (B, C, H, W) activation maps, and their (B, C, 4) boxes as shares of the image."""
+        pixels, window = centre_view(canvas, self.branch)
+        maps = F.conv2d(self.backbone(pixels), self.linear.weight[..., None, None])
+        return maps.mean((2, 3)) + self.linear.bias, maps, from_window(activation_boxes(maps, cams), window)
+
+
+class LocalBranch(nn.Module):
+    def __init__(self, branch: settings.LocalBranch, attributes: int, weights: str = "random") -> None:
+        super().__init__()
+        self.branch = branch
+        self.backbone = Backbone(branch, weights)
+        self.linear = nn.Linear(self.backbone.channels, attributes)
+        if branch.pooling == "both":
+            self.average = nn.Linear(self.backbone.channels, attributes, bias=False)
+        if branch.head == "roi":
+            self.backbone.split()  # fail now if there is no last block
+
+    def forward(self, pixels: Tensor, window: Tensor, proposals: Tensor, weights: Tensor) -> Tensor:
+        """(B, C) logits from (B, D, 4) proposals, as shares of the whole image, and (B, C, D) affinities."""
+        if self.branch.pooling == "average":
+            return self.linear(self._dropout(self.backbone(pixels).mean((2, 3))))
+        boxes = into_window(proposals, window)
+        weights = normalise(weights.float(), boxes)
+        # The whole window stands in for the proposals of an image that has none.
+        missing = weights[:, :1].sum(-1, keepdim=True) == 0
+        first = torch.arange(boxes.shape[1], device=boxes.device) == 0
+        whole = (torch.arange(4, device=boxes.device) >= 2).float()
+        weights = weights + (missing & first).float()
+        boxes = torch.where(missing & first[:, None], whole, boxes)
+        guided, mean = (self._dense if self.branch.head == "dense" else self._roi)(pixels, boxes, weights)
+        if self.branch.pooling == "both":
+            guided = guided + self.average(self._dropout(mean))
+        return guided + self.linear.bias
+
+    def _dense(self, pixels: Tensor, boxes: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
+        """Pooling, weighing and the linear layer are all linear, so they fold into one map per attribute."""
+        features = self.backbone(pixels)
+        maps = weight_maps(weights, boxes, features.shape[2], features.shape[3])
+        pooled = maps.flatten(2) @ features.flatten(2).transpose(1, 2)
+        return (self._dropout(pooled) * self.linear.weight).sum(-1), features.mean((2, 3))
+
+    def _roi(self, pixels: Tensor, boxes: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
+        """Each proposal is scored first and weighed after, which needs no D x C x K tile."""
+        trunk, last_block = self.backbone.split()
+        features = trunk(self.backbone.normalise(pixels))
+        images = max(1, ROI_CELLS // (boxes.shape[1] * self.branch.roi_size**2))
+        if torch.compiler.is_exporting() or len(boxes) <= images:
+            vectors = self._describe(last_block, features, boxes)
+        else:
+            parts = [
+                checkpoint(
+                    self._describe,
+                    last_block,
+                    *part,
+                    use_reentrant=False,
+                    context_fn=lambda: (nullcontext(), _statistics_kept(last_block)),
+                )
+                for part in zip(features.split(images), boxes.split(images), strict=True)
+            ]
+            vectors = torch.cat(parts)
+        scores = F.linear(self._dropout(vectors), self.linear.weight).transpose(1, 2)
+        real = (area(boxes) > 0)[..., None]
+        return (scores * weights).sum(-1), (vectors * real).sum(1) / real.sum(1)
+
+    def _describe(self, last_block: nn.Module, features: Tensor, boxes: Tensor) -> Tensor:
+        """The paper's X: a (B, D, K) vector for each proposal."""
+        regions = roi_align(features, boxes, self.branch.roi_size)
+        if not self.training:
+            return last_block(regions.flatten(0, 1)).mean((2, 3)).unflatten(0, (-1, boxes.shape[1]))
+        real = area(boxes) > 0  # padding stays out of BatchNorm
+        described = last_block(regions[real].contiguous(memory_format=torch.channels_last)).mean((2, 3))
+        return described.new_zeros(*real.shape, described.shape[1]).index_put((real,), described)
+
+    def _dropout(self, x: Tensor) -> Tensor:
+        return F.dropout(x, self.branch.dropout, self.training)
+
+
+@contextmanager
+def _statistics_kept(module: nn.Module) -> Iterator[None]:
+    """Running a block again for its gradients must not count its batch twice in BatchNorm."""
+    norms = [layer for layer in module.modules() if isinstance(layer, nn.BatchNorm2d)]
+    momenta = [norm.momentum for norm in norms]
+    for norm in norms:
+        norm.momentum = 0.0
+    try:
+        yield
+    finally:
+        for norm, momentum in zip(norms, momenta, strict=True):
+            norm.momentum = momentum
+
+
+class Fusion(nn.Module):
+    """Adds the branches' logits and gives probabilities. Training fits the weights; the paper's are 1."""
+
+    global_weight: Tensor
+    local_weight: Tensor
+    bias: Tensor
+    same_group: Tensor
+
+    def __init__(self, attributes: int, groups: Sequence[Sequence[int]]) -> None:
+        super().__init__()
+        self.register_buffer("global_weight", torch.ones(attributes))
+        self.register_buffer("local_weight", torch.ones(attributes))
+        self.register_buffer("bias", torch.zeros(attributes))
+        same_group = torch.zeros(attributes, attributes)
+        for group in groups:
+            same_group[torch.tensor(group)[:, None], torch.tensor(group)] = 1
+        self.register_buffer("same_group", same_group, persistent=False)
+
+    def forward(self, global_logits: Tensor, local_logits: Tensor) -> Tensor:
+        logits = self.global_weight * global_logits + self.local_weight * local_logits + self.bias
+        probabilities = logits.sigmoid().clamp(min=1e-12)
+        # Exclusive attributes share one unit of probability.
+        return probabilities / (probabilities @ self.same_group + 1 - self.same_group.amax(0)).clamp(
+            min=1e-12
+        )
+
+
+class Outputs(NamedTuple):
+    probabilities: Tensor  # (B, C)
+    boxes: Tensor  # (B, C, 4)
+    maps: Tensor  # (B, C, H, W)
+    affinity: Tensor | None  # (B, C, D)
+    global_logits: Tensor
+    local_logits: Tensor
+
+
+class LGNet(nn.Module):
+    """The whole model, for inference. A stage-1 model has no local branch."""
+
+    def __init__(
+        self,
+        card: ModelCard,
+        global_branch: GlobalBranch,
+        local_branch: LocalBranch | None,
+        fusion: Fusion,
+    ) -> None:
+        super().__init__()
+        self.card = card
+        self.global_branch = global_branch
+        self.local_branch = local_branch
+        self.fusion = fusion
+
+    def forward(
+        self, image: Tensor, proposals: Tensor | None = None, local_image: Tensor | None = None
+    ) -> Outputs:
+        """Takes the inputs that `ModelCard.canvases` lists, and (B, D, 4) proposals."""
+        global_logits, maps, boxes = self.global_branch.locate(image, self.card.cams)
+        weights, local_logits = None, torch.zeros_like(global_logits)
+        if self.local_branch is not None and proposals is not None:
+            weights = affinity(boxes, proposals, self.card.affinity)
+            view = centre_view(image if local_image is None else local_image, self.local_branch.branch)
+            local_logits = self.local_branch(*view, proposals, weights)
+        elif self.local_branch is not None:
+            raise ValueError("A model with a local branch needs proposals.")
+        return Outputs(
+            self.fusion(global_logits, local_logits), boxes, maps, weights, global_logits, local_logits
+        )

@@ -1,0 +1,77 @@
+"""A model's full scores on one split: with intervals, at both thresholds, and per attribute."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from lgnet.console import percent, print_table
+from lgnet.metrics import HEADLINE, Scorer, intervals
+
+
+@dataclass(frozen=True)
+class Results:
+    """(N, C) arrays for the images of one split."""
+
+    attributes: Sequence[str]
+    labels: np.ndarray
+    probabilities: np.ndarray
+    thresholds: Sequence[float]
+    present: np.ndarray  # at the model's thresholds
+    present_at_half: np.ndarray
+
+    @cached_property
+    def scorer(self) -> Scorer:
+        return Scorer(self.labels, self.probabilities, self.present)
+
+    def summary(self, samples: np.ndarray) -> dict[str, Any]:
+        """Plain values for metrics.json. `samples` are this split's scores from `resample`."""
+        scorer = self.scorer
+        each = scorer.per_attribute()
+        constant = self.present.all(0) | ~self.present.any(0)
+        return scorer.scores() | {
+            "images": len(self.labels),
+            "calibration_error": calibration_error(self.probabilities, self.labels),
+            "intervals": intervals(samples),
+            "at_half": Scorer(self.labels, self.probabilities, self.present_at_half).scores(),
+            "left_out": [
+                name for name, scored in zip(self.attributes, scorer.scored, strict=True) if not scored
+            ],
+            "constant": [name for name, same in zip(self.attributes, constant, strict=True) if same],
+            "attributes": {
+                name: {"positives": int(scorer.positives[column]), "threshold": self.thresholds[column]}
+                | {
+                    key: float(values[column]) if np.isfinite(values[column]) else None
+                    for key, values in each.items()
+                }
+                for column, name in enumerate(self.attributes)
+            },
+        }
+
+
+def calibration_error(probabilities: np.ndarray, labels: np.ndarray) -> float:
+    """The gap in percent between probability and frequency, averaged over ten equal bins by their size."""
+    known = labels >= 0
+    bins = np.minimum(probabilities[known] * 10, 9).astype(int)
+    return float(
+        100 * np.abs(np.bincount(bins, probabilities[known] - labels[known])).sum() / max(known.sum(), 1)
+    )
+
+
+def print_scores(summaries: dict[str, dict[str, Any]], title: str) -> None:
+    """One column per summary."""
+
+    def cell(summary: dict[str, Any], key: str) -> str:
+        interval = summary["intervals"][key]
+        return percent(summary[key]) + (
+            f" ({interval['low']:.1f}-{interval['high']:.1f})" if interval else ""
+        )
+
+    rows = [[key, *(cell(summary, key) for summary in summaries.values())] for key in HEADLINE]
+    rows += [
+        [f"{key} at 0.5", *(percent(summary["at_half"][key]) for summary in summaries.values())]
+        for key in ("mA", "f1")
+    ]
+    print_table(["% (95% interval)", *summaries], rows, title)

@@ -1,0 +1,209 @@
+"""Finds a stage's inputs, refuses stale ones, and runs the stage unless its result exists already."""
+
+import json
+import shutil
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from lgnet.artefacts import Artefact
+from lgnet.card import read_model_header
+from lgnet.console import note
+from lgnet.errors import LGNetError
+from lgnet.files import hash_values, write_json
+from lgnet.params import Params, check_name
+from lgnet.provenance import Header, Step, algorithm_version
+from lgnet.stages import KINDS, downstream, settings_of
+
+
+@dataclass(frozen=True)
+class Source:
+    """A stored file that has passed the checks."""
+
+    path: Path
+    header: Header
+    remedy: str
+
+    def open(self) -> Artefact:
+        return Artefact(self.path, self.remedy)
+
+
+@dataclass(frozen=True)
+class Job:
+    inputs: dict[str, Source]
+    output: Path
+    header: Header
+    work: Path  # for resuming: only this recipe ever sees it, and DVC leaves it alone
+
+
+class Workspace:
+    """One dataset's files below the current folder, as one run sees them."""
+
+    def __init__(self, params: Params, run: str | None = None, force: bool = False) -> None:
+        self.dataset = params.dataset
+        self.settings = params.settings
+        self._overridden = params.overridden
+        self._force = force
+        self._base = Path("data", self.dataset)
+        suffix = Path("runs", check_name(run, "run")) if run else Path()
+        self.folder = self._base / suffix
+        self.reports = Path("reports", self.dataset) / suffix
+        self._options = f"--dataset {self.dataset}" + (f" --run {run}" if run else "")
+        self._settings_of = cache(lambda kind: settings_of(kind, self.settings))
+
+    @property
+    def root(self) -> Path:
+        return Path(self.settings.dataset.root or Path("data", "raw", self.dataset)).expanduser()
+
+    def has(self, kind: str) -> bool:
+        return any(self._candidates(kind))
+
+    def inputs(self, kinds: Iterable[str]) -> dict[str, Source]:
+        """The given files, which agree with the settings and with each other. List ancestors first."""
+        found: dict[str, Source] = {}
+        for kind in kinds:
+            found[kind] = self._find(kind, found)
+        return found
+
+    def job(self, kind: str, inputs: dict[str, Source]) -> Job:
+        settings = self._settings_of(kind)
+        algorithm = algorithm_version(KINDS[kind].stage)
+        fingerprints = {name: source.header.step.fingerprint for name, source in inputs.items()}
+        recipe = hash_values(kind, algorithm, settings, fingerprints)
+        overridden = [key for key in settings if self._is_overridden(key)]
+        lineage = {name: step for source in inputs.values() for name, step in source.header.lineage.items()}
+        header = Header(kind, lineage | {kind: Step(algorithm, settings, overridden, recipe)}, {})
+        return Job(inputs, self.folder / KINDS[kind].file, header, self.folder / "work" / kind / recipe)
+
+    def run(self, kind: str, build: Callable[[Job], None], leader: bool = True) -> None:
+        """Calls `build` unless a file of the same recipe exists. Of several processes, one is the leader."""
+        job = self.job(kind, self.inputs(KINDS[kind].inputs))
+        existing = None if self._force else self._reusable(job)
+        if not leader:
+            if existing is None:
+                build(job)
+            return
+        with self.exclusive(kind):
+            if existing is not None:
+                if existing != job.output:
+                    job.output.unlink(missing_ok=True)  # it would hide the file that is reused
+                note(f"{kind}: {existing} is up to date.")
+                return
+            for source in job.inputs.values():
+                self._note_inherited(source)
+            job.work.mkdir(parents=True, exist_ok=True)
+            build(job)
+            shutil.rmtree(job.work.parent)
+            note(f"{kind}: wrote {job.output}")
+
+    @contextmanager
+    def exclusive(self, kind: str) -> Iterator[None]:
+        """Keeps other processes from making the same file, and clears what a killed one left."""
+        (self.folder / "work").mkdir(parents=True, exist_ok=True)
+        lock = FileLock(self.folder / "work" / f"{kind}.lock", timeout=0)
+        try:
+            lock.acquire()
+        except Timeout:
+            raise LGNetError(
+                f"Another process is writing {self.folder / KINDS[kind].file}. Wait for it, or use --run."
+            ) from None
+        try:
+            for partial in self.folder.glob(f".{KINDS[kind].file}.*.partial"):
+                partial.unlink()
+            yield
+        finally:
+            lock.release()
+
+    def source(self, kind: str, path: Path) -> Source:
+        remedy = f"Rebuild it with `{KINDS[kind].command} {self._options} --force`."
+        try:
+            header = Artefact(path).header if path.suffix == ".h5" else read_model_header(path)
+        except LGNetError as error:
+            raise LGNetError(f"{error} {remedy}") from None
+        if header.kind != kind:
+            raise LGNetError(f"{path} holds {header.kind}, not {kind}. {remedy}")
+        return Source(path, header, remedy)
+
+    def record_root(self, index: Source) -> None:
+        """The root stands beside the index and not in it, so that a moved dataset gives the same file."""
+        record = {"index": index.header.step.fingerprint, "root": str(self.root)}
+        write_json(index.path.parent / "work" / "root.json", record)
+
+    def _candidates(self, kind: str) -> list[Path]:
+        folders = [self.folder]
+        if self.folder != self._base:
+            folders += [self._base, *sorted(self._base.glob("runs/*"))]
+        paths = (folder / KINDS[kind].file for folder in dict.fromkeys(folders))
+        return [path for path in paths if path.is_file()]
+
+    def _reusable(self, job: Job) -> Path | None:
+        for path in self._candidates(job.header.kind):
+            try:
+                if self.source(job.header.kind, path).header.step.recipe == job.header.step.recipe:
+                    return path
+            except LGNetError:
+                continue  # a damaged file is simply made again
+        return None
+
+    def _find(self, kind: str, chosen: dict[str, Source]) -> Source:
+        objections = []
+        for path in self._candidates(kind):
+            try:
+                source = self.source(kind, path)
+                self._check(source, chosen)
+                return source
+            except LGNetError as error:
+                objections.append(error)
+        if objections:
+            raise objections[0]
+        raise LGNetError(
+            f"There is no {self.folder / KINDS[kind].file}. Run `{KINDS[kind].command} {self._options}` first."
+        )
+
+    def _check(self, source: Source, chosen: dict[str, Source]) -> None:
+        lineage = source.header.lineage
+
+        def stale(reason: str, kinds: list[str]) -> LGNetError:
+            commands = dict.fromkeys(KINDS[kind].command for kind in kinds)
+            steps = ", then ".join(f"`{command} {self._options}`" for command in commands)
+            return LGNetError(f"{source.path} was made {reason}. Run {steps}.")
+
+        for kind, step in lineage.items():
+            affected = [name for name in downstream(kind) if name in lineage]
+            if step.algorithm != algorithm_version(KINDS[kind].stage):
+                raise stale(f"with another version of the {KINDS[kind].stage} stage", affected)
+            for key, (then, now) in self._differences(kind, step).items():
+                # An earlier `--set` carries on to later stages, but not into other experiments.
+                inherited = key in step.overridden and not self._is_overridden(key)
+                if not inherited or source.path.parent not in (self.folder, self._base):
+                    raise stale(f"with {key}={then}, which is now {now}", affected)
+            for other in chosen.values():
+                if other.header.lineage.get(kind, step).fingerprint != step.fingerprint:
+                    suspects = [
+                        name for name in downstream(kind)[1:] if name in lineage | other.header.lineage
+                    ]
+                    than = "" if other.header.kind == kind else f" than {other.path} was"
+                    raise stale(f"from another {KINDS[kind].file}{than}", suspects)
+        record = source.path.parent / "work" / "root.json"
+        if source.header.kind == "index" and self.settings.dataset.root and record.exists():
+            made = json.loads(record.read_bytes())
+            same_file = made["index"] == source.header.step.fingerprint
+            if same_file and Path(made["root"]).resolve() != self.root.resolve():
+                raise stale(f"from {made['root']}, and the root is now {self.root}", ["index"])
+
+    def _is_overridden(self, key: str) -> bool:
+        by_preset = "preset" in self._overridden and key != "seed" and not key.startswith("dataset.")
+        return by_preset or key in self._overridden
+
+    def _differences(self, kind: str, step: Step) -> dict[str, tuple[Any, Any]]:
+        now = self._settings_of(kind)
+        return {key: (then, now[key]) for key, then in step.settings.items() if now.get(key, then) != then}
+
+    def _note_inherited(self, source: Source) -> None:
+        if changed := self._differences(source.header.kind, source.header.step):
+            note(f"Using {source.path}, made with " + ", ".join(f"{k}={v[0]}" for k, v in changed.items()))
