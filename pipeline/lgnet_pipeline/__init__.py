@@ -1,0 +1,1 @@
+"""The offline stages: index, proposals, class activation boxes and affinities."""

@@ -1,0 +1,48 @@
+"""The cams stage: the frozen stage-1 model's boxes and logits, for the plain and the mirrored view."""
+
+import numpy as np
+import torch
+
+from lgnet.artefacts import ImageStore
+from lgnet.console import progress
+from lgnet.devices import choose_device, exact_inference, keep_freed_memory, place
+from lgnet.images import canvas_size, decode, resize
+from lgnet.modelfile import load_model
+from lgnet.settings import Cams
+from lgnet.threads import cores, ordered_map
+from lgnet.workspace import Job
+from lgnet_pipeline.shards import Shards
+
+_SHARD = 512
+
+
+def build_cams(job: Job, settings: Cams, device_name: str) -> None:
+    """Stores (N, 2, C, 4) boxes, each as shares of its own view, and (N, 2, C) logits."""
+    keep_freed_memory()
+    device = choose_device(device_name)
+    stage1 = job.inputs["stage1"]
+    branch = place(load_model(stage1.path, stage1.remedy).global_branch, device)
+    images = ImageStore(job.inputs["images"].open())
+    size = canvas_size(branch.branch)
+    batch = 8 if device.type == "cpu" else 128  # small batches stay in the CPU's cache
+
+    def load(rows: range) -> torch.Tensor:
+        return torch.from_numpy(np.stack([resize(decode(images[row]), size) for row in rows]))
+
+    shards = Shards(job, len(images))
+    todo = shards.missing(_SHARD)
+    batches = (shard[start : start + batch] for shard in todo for start in range(0, len(shard), batch))
+    threads = min(cores(), 8)
+    canvases = map(load, batches) if device.type == "cpu" else ordered_map(load, batches, threads, threads)
+    with exact_inference(), progress("cams", len(images), shards.done) as bar:
+        for shard in todo:
+            logits, boxes = [], []
+            for _ in range(0, len(shard), batch):
+                canvas = next(canvases).to(device)
+                views = torch.stack([canvas, canvas.flip(2)], dim=1).flatten(0, 1)
+                view_logits, _, view_boxes = branch.locate(views, settings)
+                logits.append(view_logits.unflatten(0, (-1, 2)))
+                boxes.append(view_boxes.unflatten(0, (-1, 2)))
+                bar.update(len(canvas))
+            shards.save(shard, boxes=torch.cat(boxes).cpu().numpy(), logits=torch.cat(logits).cpu().numpy())
+    shards.merge()

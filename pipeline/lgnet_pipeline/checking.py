@@ -1,0 +1,99 @@
+"""Finds every bad row and image of a dataset in one pass, while it packs the good images."""
+
+import hashlib
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+
+from lgnet.artefacts import Writer
+from lgnet.console import printable, progress
+from lgnet.errors import ImageError
+from lgnet.images import decode, read_bytes
+from lgnet.index import UNKNOWN
+from lgnet.threads import batched, cores, ordered_map
+from lgnet_pipeline.annotations import Annotations
+from lgnet_pipeline.folders import ImageFolder
+
+
+class Checker:
+    def __init__(self, annotations: Annotations, root: Path) -> None:
+        self._annotations = annotations
+        self._root = root
+        self.problems: dict[int, list[str]] = defaultdict(list)
+        for row, cause in annotations.problems:
+            self.problems[row].append(cause)
+
+    def check_labels(self, rows: np.ndarray, columns: list[int]) -> None:
+        for column in columns:
+            values = self._annotations.labels[rows, column]
+            for position in np.flatnonzero(~np.isin(values, (0, 1, UNKNOWN))):
+                name = self._annotations.attributes[column]
+                self.problems[rows[position]].append(f"'{name}' is {values[position]:g}, not 0 or 1")
+
+    def find_files(self, rows: np.ndarray, columns: list[int]) -> dict[str, int]:
+        """Each file's row, sorted by file so that the order of rows changes nothing later."""
+        annotations, folder = self._annotations, ImageFolder(self._root)
+        files: dict[str, int] = {}
+        for row in rows.tolist():
+            try:
+                if not annotations.images[row]:
+                    raise ImageError("no image is named")
+                first = files.setdefault(folder.resolve(annotations.images[row]), row)
+            except ImageError as error:
+                self.problems[row].append(str(error))
+                continue
+            if first != row:
+                same_split = (
+                    annotations.splits is None or annotations.splits[row] == annotations.splits[first]
+                )
+                if (
+                    same_split
+                    and (annotations.labels[row, columns] == annotations.labels[first, columns]).all()
+                ):
+                    self.problems[row].append(f"duplicate of {annotations.origins[first]}")
+                else:  # neither row can be trusted
+                    for one, other in ((row, first), (first, row)):
+                        self.problems[one].append(
+                            f"duplicate of {annotations.origins[other]}, which disagrees"
+                        )
+        return dict(sorted(files.items()))
+
+    def pack_images(self, files: dict[str, int], writer: Writer) -> dict[str, bytes]:
+        """Decodes every image, stores those of sound rows, and returns their hashes by file."""
+
+        def examine(name: str) -> tuple[str, bytes, bytes | ImageError]:
+            try:
+                data = read_bytes(self._root / name)
+                decode(data)
+            except ImageError as error:
+                return name, b"", error
+            return name, data, hashlib.sha256(data).digest()
+
+        digests: dict[str, bytes] = {}
+        lengths, buffer = [], bytearray()
+        batches = ordered_map(
+            lambda names: [*map(examine, names)], batched(files, 16), min(cores(), 4), ahead=4
+        )
+        with progress("index", len(files)) as bar:
+            for batch in batches:
+                for name, data, result in batch:
+                    if isinstance(result, ImageError):
+                        self.problems[files[name]].append(str(result))
+                    elif files[name] not in self.problems:
+                        digests[name] = result
+                        lengths.append(len(data))
+                        buffer += data
+                if len(buffer) > 2**23:
+                    writer.append(bytes=np.frombuffer(buffer, np.uint8))
+                    buffer = bytearray()
+                bar.update(len(batch))
+        writer.append(bytes=np.frombuffer(buffer, np.uint8), lengths=np.array(lengths, np.int64))
+        writer.details["rows"] = len(lengths)
+        return digests
+
+    def report(self) -> list[str]:
+        """One line per bad row."""
+        origins, images = self._annotations.origins, self._annotations.images
+        found = sorted(self.problems.items())
+        return [printable(f"{origins[row]}: {images[row]}: {'; '.join(causes)}") for row, causes in found]

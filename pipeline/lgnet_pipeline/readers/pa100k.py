@@ -1,0 +1,36 @@
+"""PA-100K: annotation.mat, with the images in data/ or release_data/release_data/."""
+
+from pathlib import Path
+
+import numpy as np
+
+from lgnet.errors import LGNetError
+from lgnet.index import SPLITS
+from lgnet.settings import Dataset
+from lgnet_pipeline.annotations import Annotations, numbered, with_prefix
+from lgnet_pipeline.readers import matlab
+
+_FOLDERS = ("release_data/release_data", "data/release_data/release_data", "release_data", "data")
+
+
+def read(root: Path, file: Path, settings: Dataset) -> Annotations:
+    mat = matlab.load(file)
+    attributes = matlab.strings(mat["attributes"])
+    names = [matlab.strings(mat[f"{split}_images_name"]) for split in SPLITS]
+    folder = next((folder for folder in _FOLDERS if any((root / folder).glob("*.jpg"))), None)
+    if folder is None:
+        raise LGNetError(f"{root} has {file.name}, but no images in any of: {', '.join(_FOLDERS)}.")
+    parts = list(zip(SPLITS, names, strict=True))
+    return Annotations(
+        images=[f"{folder}/{name}" for part in names for name in part],
+        origins=[origin for split, part in parts for origin in numbered(f"{file.name} {split}", len(part))],
+        attributes=attributes,
+        labels=np.concatenate(
+            [mat[f"{split}_label"].reshape(len(part), len(attributes)) for split, part in parts]
+        ),
+        splits=np.repeat(range(len(SPLITS)), [len(part) for part in names]),
+        groups=[
+            with_prefix(attributes, "Age"),
+            [name for name in attributes if name in ("Front", "Side", "Back")],
+        ],
+    )
