@@ -1,0 +1,1 @@
+"""Both training stages, and evaluation with its report."""

@@ -1,0 +1,91 @@
+"""Reads batches from the stored files."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.utils.data import DataLoader, Dataset
+
+from lgnet.artefacts import ImageStore
+from lgnet.boxes import mirror
+from lgnet.errors import LGNetError
+from lgnet.images import canvas_size, decode, resize
+from lgnet.index import UNKNOWN, Index
+from lgnet.settings import Branch
+from lgnet.threads import cores
+from lgnet.workspace import Source
+
+Batch = dict[str, Tensor]
+
+
+@dataclass(frozen=True)
+class Request:
+    """All that decides a batch, so that any process reads the same one."""
+
+    rows: np.ndarray
+    mirrored: np.ndarray  # a flag per row
+
+    @staticmethod
+    def plain(rows: np.ndarray) -> "Request":
+        return Request(rows, np.zeros(len(rows), bool))
+
+
+class Batches(Dataset):
+    """A batch has `canvas` and `labels`; given affinities, also `proposals`, `affinity` and `global_logits`."""
+
+    def __init__(self, inputs: dict[str, Source], branch: Branch) -> None:
+        self.branch = branch
+        self.index = Index.read(inputs["index"].open())
+        self.images = ImageStore(inputs["images"].open())
+        self._guidance = (
+            (inputs["proposals"].open(), inputs["affinity"].open()) if "affinity" in inputs else None
+        )
+
+    def __getitem__(self, request: Request) -> Batch:
+        rows, mirrored = request.rows, request.mirrored
+        size = canvas_size(self.branch)
+        canvas = np.stack(
+            [resize(decode(self.images[row]), size, flip) for row, flip in zip(rows, mirrored, strict=True)]
+        )
+        labels, sources = self.index.labels[rows], np.array(self.index.mirror)
+        labels = np.where(
+            mirrored[:, None], np.where(sources == UNKNOWN, UNKNOWN, labels[:, sources]), labels
+        )
+        batch = {"canvas": torch.from_numpy(canvas), "labels": torch.from_numpy(labels)}
+        if self._guidance:
+            proposals, affinity = self._guidance
+            boxes = torch.from_numpy(proposals.take("boxes", rows))
+            view = np.arange(len(rows)), mirrored.astype(int)
+            batch["proposals"] = torch.where(torch.from_numpy(mirrored)[:, None, None], mirror(boxes), boxes)
+            batch["affinity"] = torch.from_numpy(affinity.take("affinity", rows)[view])
+            batch["global_logits"] = torch.from_numpy(affinity.take("logits", rows)[view])
+        return batch
+
+    def global_logits(self, rows: np.ndarray) -> Tensor:
+        """Stage 1's stored logits for the plain view."""
+        assert self._guidance
+        return torch.from_numpy(self._guidance[1].take("logits", rows)[:, 0])
+
+    def stream(self, requests: Iterable[Request], device: torch.device, sharers: int = 1) -> Iterator[Batch]:
+        """Batches on the device. For a GPU, other processes read ahead; a CPU is better spent on the network."""
+        if device.type == "cpu":
+            yield from map(self.__getitem__, requests)
+            return
+        workers = max(1, min(cores() // sharers - 1, 12))
+        loader = DataLoader(
+            self, batch_size=None, sampler=requests, num_workers=workers, pin_memory=device.type == "cuda"
+        )
+        for batch in loader:
+            yield {name: tensor.to(device, non_blocking=True) for name, tensor in batch.items()}
+
+
+def training_rows(index: Index, processes: int) -> np.ndarray:
+    rows = index.rows("train")
+    if len(rows) < 2 * processes or not len(index.rows("val")):
+        raise LGNetError(
+            f"Training needs {2 * processes} or more training images and one for validation, and this dataset has "
+            f"{len(rows)} and {len(index.rows('val'))}. Add images, or images of more people."
+        )
+    return rows

@@ -1,0 +1,101 @@
+"""Fits the fusion weights, the calibration and the thresholds on validation data.
+
+Every per-attribute parameter is shrunk towards one that all attributes share, so an attribute with few
+validation positives, or none, gets the common answer and not a fit to noise.
+"""
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from lgnet.index import Index
+from lgnet.metrics import Scorer, decide
+from lgnet.network import Fusion
+from lgnet.settings import Stage1, Stage2
+from lgnet_trainer.loss import weighting_offset
+
+_SHARES = [step / 10 for step in range(11)]
+_SHARED_SPREAD, _OWN_SPREAD = 1.0, 0.15  # prior standard deviations of the log-slope and the offset
+
+
+def calibrate(
+    index: Index, global_logits: Tensor, local_logits: Tensor | None, settings: Stage1 | Stage2
+) -> tuple[Fusion, tuple[float, ...], float | None]:
+    """The fusion, the thresholds, and the local branch's share, from the validation split's logits."""
+    count = len(index.attributes)
+    if settings.thresholds == "plain":
+        return Fusion(count, index.groups), (0.5,) * count, None
+    labels, rates = index.labels[index.rows("val")], index.positive_rates()
+    residual = isinstance(settings, Stage2) and settings.loss == "sum"
+    local = torch.zeros_like(global_logits) if local_logits is None else local_logits
+
+    candidates = []
+    for share in [0.0] if local_logits is None else _SHARES:
+        rest = 1.0 if residual else 1 - share
+        slope, offset, loss = fit_platt(rest * global_logits + share * local, labels, rates)
+        fusion = Fusion(count, index.groups)
+        fusion.global_weight, fusion.local_weight, fusion.bias = rest * slope, share * slope, offset
+        probabilities = fusion(global_logits, local).numpy()
+        scores = Scorer(labels, probabilities, probabilities >= 0.5).scores()
+        candidates.append((loss, scores["common_mAP"] or scores["mAP"] or 0, share, fusion, probabilities))
+    # Share 0 is stage 1 itself, so the result never ranks validation images worse than stage 1 does.
+    no_worse = [candidate for candidate in candidates if candidate[1] >= candidates[0][1]]
+    _, _, share, fusion, probabilities = min(no_worse, key=lambda candidate: candidate[0])
+    return fusion, fit_thresholds(probabilities, labels, rates, index.groups, settings.f1_weight), share
+
+
+def fit_platt(logits: Tensor, labels: np.ndarray, rates: np.ndarray) -> tuple[Tensor, Tensor, float]:
+    """(C,) slopes and offsets that turn logits into log-odds, and the penalised loss that they reach."""
+    known, positive = torch.from_numpy(labels >= 0).double(), torch.from_numpy(labels == 1).double()
+    prior = torch.from_numpy(rates).logit()
+    centre = prior + weighting_offset(torch.from_numpy(rates))  # the logit of an image that says nothing
+    evidence = logits.double() - centre
+    shared = torch.zeros(2, 1, dtype=torch.double, requires_grad=True)
+    own = torch.zeros(2, len(rates), dtype=torch.double, requires_grad=True)
+    optimiser = torch.optim.LBFGS([shared, own], max_iter=50, line_search_fn="strong_wolfe")
+
+    def objective() -> Tensor:
+        optimiser.zero_grad()
+        log_slope, shift = shared + own
+        odds = log_slope.exp() * evidence + prior + shift
+        loss = F.binary_cross_entropy_with_logits(odds, positive, known, reduction="sum")
+        loss = loss + ((shared / _SHARED_SPREAD).square().sum() + (own / _OWN_SPREAD).square().sum()) / 2
+        loss = loss / len(labels)
+        loss.backward()
+        return loss.detach()
+
+    optimiser.step(objective)
+    log_slope, shift = (shared + own).detach()
+    slope = log_slope.exp()
+    return slope.float(), (prior + shift - slope * centre).float(), objective().item()
+
+
+def threshold_rule(rates: np.ndarray, level: float, f1_weight: float) -> np.ndarray:
+    """(C,) thresholds on calibrated probabilities, from the training shares of positives.
+
+    mA alone is best served by a threshold at the attribute's rate, and F1 alone by one `level` for all.
+    This is their mean, each weighed by how much one decision moves its score.
+    """
+    for_ma = 1 / (2 * len(rates) * rates * (1 - rates))
+    for_f1 = f1_weight / max(rates.sum(), 1)
+    return (for_ma * rates + for_f1 * level) / (for_ma + for_f1)
+
+
+def fit_thresholds(
+    probabilities: np.ndarray,
+    labels: np.ndarray,
+    rates: np.ndarray,
+    groups: list[list[int]],
+    f1_weight: float,
+) -> tuple[float, ...]:
+    """Fits the rule's one free number to maximise mA + f1_weight x F1. Ties go to the level nearest 0.5."""
+    scorer = Scorer(labels, probabilities, probabilities >= 0.5)
+
+    def merit(level: float) -> float:
+        scorer.set_decisions(decide(probabilities, threshold_rule(rates, level, f1_weight), groups))
+        scores = scorer.scores()
+        return (scores["mA"] or 0) + f1_weight * (scores["f1"] or 0)
+
+    levels = sorted(np.linspace(0.3, 0.7, 9).tolist(), key=lambda level: abs(level - 0.5))
+    return tuple(threshold_rule(rates, max(levels, key=merit), f1_weight).tolist())

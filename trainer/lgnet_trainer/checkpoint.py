@@ -1,0 +1,36 @@
+"""The state of an unfinished training run."""
+
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from lgnet.errors import LGNetError
+from lgnet.files import atomic
+from lgnet.provenance import FORMAT_VERSION
+
+
+def save_checkpoint(path: Path, parts: dict[str, Any], state: dict[str, Any]) -> None:
+    """`parts` have a `state_dict`. `state` holds tensors and plain Python values alone, or it will not load."""
+    content = {"format_version": FORMAT_VERSION, "state": state}
+    with atomic(path) as temporary, temporary.open("wb") as file:
+        torch.save(content | {name: part.state_dict() for name, part in parts.items()}, file)
+
+
+def load_checkpoint(path: Path, parts: dict[str, Any]) -> dict[str, Any] | None:
+    """Restores the parts and returns the state, if there is a checkpoint."""
+    if not path.exists():
+        return None
+    try:
+        with zipfile.ZipFile(path) as archive:  # torch.load does not look at the checksums
+            if archive.testzip():
+                raise ValueError("a checksum fails")
+        content = torch.load(path, map_location="cpu", weights_only=True)
+        if content["format_version"] > FORMAT_VERSION:
+            raise ValueError("it has a newer format")
+    except Exception as error:  # zip and unpickling raise many kinds
+        raise LGNetError(f"Cannot resume from {path}: {error}. Delete it to train from the start.") from None
+    for name, part in parts.items():
+        part.load_state_dict(content[name])
+    return content["state"]

@@ -1,0 +1,122 @@
+"""The evaluate stage: scores stage 1 and LG-Net from the stored files, as prediction would."""
+
+from typing import Any
+
+import numpy as np
+import torch
+
+from lgnet import __version__
+from lgnet.console import note, printable, progress
+from lgnet.devices import place
+from lgnet.errors import LGNetError
+from lgnet.files import write_json
+from lgnet.index import Index
+from lgnet.metrics import Scorer, decide, intervals, resample
+from lgnet.modelfile import load_model
+from lgnet.network import LGNet
+from lgnet.provenance import FORMAT_VERSION
+from lgnet.scoring import Results, print_scores
+from lgnet.stages import KINDS
+from lgnet.workspace import Workspace
+from lgnet_trainer.batches import Batches
+from lgnet_trainer.report import write_report
+from lgnet_trainer.steps import predict_logits
+from lgnet_trainer.team import Team
+
+_BLOCK = 4096
+
+
+def evaluate_run(workspace: Workspace, team: Team) -> None:
+    inputs = workspace.inputs(KINDS)
+    stage1, final = (load_model(inputs[kind].path, inputs[kind].remedy) for kind in ("stage1", "stage2"))
+    if final.local_branch is None:
+        raise LGNetError(f"{inputs['stage2'].path} has no local branch. {inputs['stage2'].remedy}")
+    local_branch = place(final.local_branch, team.device)
+    data = Batches(inputs, local_branch.branch)
+    index = data.index
+    splits = {split: rows for split in ("val", "test") if len(rows := index.rows(split))}
+
+    results: dict[str, dict[str, Results]] = {}
+    with progress("evaluate", sum(map(len, splits.values())), hidden=not team.leads) as bar:
+        for split, rows in splits.items():
+            parts = []
+            for start in range(0, len(rows), _BLOCK):
+                parts.append(predict_logits(local_branch, data, rows[start : start + _BLOCK], team))
+                bar.update(len(parts[-1]))
+            global_logits, local = data.global_logits(rows), torch.cat(parts)
+            results[split] = {
+                "lgnet": _results(final, index, rows, global_logits, local),
+                "stage1": _results(stage1, index, rows, global_logits, torch.zeros_like(local)),
+            }
+    if not team.leads:
+        return
+
+    metrics: dict[str, Any] = {"lgnet": {}, "stage1": {}, "gain": {}}
+    for split, both in results.items():
+        scorers = [result.scorer for result in both.values()]
+        samples = resample(scorers, index.people[splits[split]], workspace.settings.evaluate.resamples)
+        for (name, result), own in zip(both.items(), samples, strict=True):
+            metrics[name][split] = result.summary(own)
+        metrics["gain"][split] = {"intervals": intervals(samples[0] - samples[1])}
+    header = inputs["stage2"].header
+    metrics["protocol"] = {
+        "format_version": FORMAT_VERSION,
+        "version": __version__,
+        "dataset": workspace.dataset,
+        "splits": index.protocol,
+        "leaks": index.leaks(),
+        "seed": header.step.settings["seed"],
+        "local_share": header.details["training"]["local_share"],
+        "resamples": workspace.settings.evaluate.resamples,
+        "resampled": "people" if (index.people >= 0).any() else "images",
+        "fingerprints": {kind: step.fingerprint for kind, step in header.lineage.items()},
+    }
+
+    shown = list(splits)[-1]
+    tradeoff = {name: _tradeoff(result, index) for name, result in results[shown].items()}
+    write_json(workspace.reports / "attributes.json", _attribute_rows(metrics, shown))
+    write_json(workspace.reports / "tradeoff.json", tradeoff["lgnet"])
+    write_json(workspace.reports / "metrics.json", metrics)
+    write_report(workspace, inputs, data, shown, results[shown]["lgnet"], metrics, tradeoff)
+
+    title = f"{workspace.dataset}, {shown} split: {len(splits[shown]):,} images, {len(index.attributes)} attributes"
+    print_scores({"stage 1": metrics["stage1"][shown], "LG-Net": metrics["lgnet"][shown]}, title)
+    if shown == "val":
+        note(
+            "There is no test split. These images chose the epoch and the thresholds, so the scores run high."
+        )
+    for key, text in (
+        ("left_out", "Left out of mA and mAP (one class only)"),
+        ("constant", "Constant output"),
+    ):
+        if names := metrics["lgnet"][shown][key]:
+            note(printable(f"{text}: {', '.join(names)}"))
+    note(f"evaluate: wrote {workspace.reports / 'report.html'} and metrics.json")
+
+
+def _results(model: LGNet, index: Index, rows: np.ndarray, *logits: torch.Tensor) -> Results:
+    probabilities, card = model.fusion(*logits).numpy(), model.card
+    decisions = (decide(probabilities, thresholds, card.groups) for thresholds in (card.thresholds, 0.5))
+    return Results(card.attributes, index.labels[rows], probabilities, card.thresholds, *decisions)
+
+
+def _tradeoff(results: Results, index: Index) -> list[dict[str, Any]]:
+    """mA and F1 as the thresholds move, in log-odds, from 0.5 to each attribute's share of positives."""
+    rates = index.positive_rates()
+    scorer = Scorer(results.labels, results.probabilities, results.present)
+    points = []
+    for pull in np.linspace(0, 1, 11).round(1).tolist():
+        odds = (rates / (1 - rates)) ** pull
+        scorer.set_decisions(decide(results.probabilities, odds / (1 + odds), index.groups))
+        scores = scorer.scores()
+        points.append({"pull": pull, "mA": scores["mA"], "f1": scores["f1"]})
+    return points
+
+
+def _attribute_rows(metrics: dict[str, Any], split: str) -> list[dict[str, Any]]:
+    models = {name: metrics[name][split]["attributes"] for name in ("stage1", "lgnet")}
+    return [
+        {"attribute": attribute}
+        | {f"{name}_{key}": scores[attribute][key] for name, scores in models.items() for key in ("mA", "AP")}
+        for attribute in models["lgnet"]
+    ]

@@ -1,0 +1,66 @@
+"""A branch's weights before training: random, ImageNet's, stage 1's, or those of an existing model."""
+
+from dataclasses import fields
+from pathlib import Path
+from typing import Any, TypeVar
+
+import torch
+
+from lgnet.backbones import load_state
+from lgnet.card import is_model_file
+from lgnet.console import note
+from lgnet.errors import LGNetError
+from lgnet.index import Index
+from lgnet.modelfile import load_model
+from lgnet.network import GlobalBranch, LocalBranch
+from lgnet.settings import Stage1, Stage2
+from lgnet_trainer.loss import weighting_offset
+
+T = TypeVar("T")
+B = TypeVar("B", GlobalBranch, LocalBranch)
+
+
+def part_of(settings: Any, kind: type[T]) -> T:
+    """The fields of a stage's settings that one of its base classes has."""
+    return kind(**{field.name: getattr(settings, field.name) for field in fields(kind)})  # type: ignore[arg-type]
+
+
+def new_branch(
+    kind: type[B], network: Any, settings: Stage1 | Stage2, index: Index, stage1: Path | None
+) -> B:
+    if settings.weights == "stage1" and stage1 is None:
+        raise LGNetError("stage1.weights cannot be stage1. Use imagenet, random or a file.")
+    donor = stage1 if stage1 and settings.weights == "stage1" else Path(settings.weights)
+    from_model = is_model_file(donor)
+    branch = kind(network, len(index.attributes), "random" if from_model else settings.weights)
+    residual = isinstance(settings, Stage2) and settings.loss == "sum"
+    with torch.no_grad():
+        for name, parameter in branch.named_parameters():
+            if not name.startswith("backbone."):
+                parameter.mul_(0 if residual else 0.3)  # a residual starts as stage 1 alone
+        if not residual:
+            rates = torch.from_numpy(index.positive_rates())
+            branch.linear.bias.copy_(rates.logit(0.01) + weighting_offset(rates))
+        if from_model:
+            _take_over(branch, donor, [] if residual else index.attributes)
+    if settings.weights != "random":
+        branch.backbone.freeze(settings.freeze)
+    return branch
+
+
+def _take_over(branch: GlobalBranch | LocalBranch, path: Path, attributes: list[str]) -> None:
+    """Copies a model's backbone, and its classifiers for the attributes of the same name."""
+    model = load_model(path)
+    donor = (
+        model.local_branch if isinstance(branch, LocalBranch) and model.local_branch else model.global_branch
+    )
+    if donor.branch.backbone != branch.branch.backbone:
+        raise LGNetError(f"{path} has the backbone {donor.branch.backbone}. Set `backbone` to the same.")
+    load_state(branch.backbone, donor.backbone.state_dict(), path)
+    known = {name.casefold(): row for row, name in enumerate(model.card.attributes)}
+    shared = {row: known[name.casefold()] for row, name in enumerate(attributes) if name.casefold() in known}
+    theirs = dict(donor.named_parameters())
+    for name, parameter in branch.named_parameters():
+        if not name.startswith("backbone.") and name in theirs:
+            parameter[list(shared)] = theirs[name][list(shared.values())]
+    note(f"Starting from {path}, with its classifiers for {len(shared)} attributes.")
