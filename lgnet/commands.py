@@ -1,4 +1,4 @@
-"""What the three command-line programs share: error handling and the stages' options."""
+"""What the three command-line programs share: set-up, error handling and the stages' options."""
 
 import functools
 import os
@@ -22,6 +22,7 @@ device_option = click.option(
 
 class _Program(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
+        keep_freed_memory()
         try:
             return super().invoke(ctx)
         except BrokenPipeError:
@@ -59,3 +60,18 @@ def stage_options(function: Callable[..., None]) -> Callable[..., None]:
 def module_command(package: str, *arguments: object) -> list[str]:
     """The command line of a sibling program in this same environment."""
     return [sys.executable, "-m", package, *map(str, arguments)]
+
+
+def keep_freed_memory() -> None:
+    """Stops glibc from returning each large tensor to the kernel, whose page faults halve CPU speed.
+
+    It holds for the whole process, so only our own commands call it.
+    """
+    import ctypes
+    import platform
+
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_max = -1, -4  # from malloc.h
+        libc = ctypes.CDLL(None)
+        libc.mallopt(trim_threshold, 2**31 - 1)
+        libc.mallopt(mmap_max, 0)

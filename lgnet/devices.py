@@ -1,7 +1,5 @@
-"""Chooses a device, and sets up precision and memory for it."""
+"""Chooses a device, and sets up precision for it."""
 
-import ctypes
-import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TypeVar
@@ -45,15 +43,3 @@ def exact_inference() -> Iterator[None]:
             yield
     finally:
         torch.backends.cudnn.allow_tf32, torch.backends.cuda.matmul.allow_tf32 = before
-
-
-def keep_freed_memory() -> None:
-    """Stops glibc from returning each large tensor to the kernel, whose page faults halve CPU speed.
-
-    It holds for the whole process, so only our own commands call it.
-    """
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_max = -1, -4  # from malloc.h
-        libc = ctypes.CDLL(None)
-        libc.mallopt(trim_threshold, 2**31 - 1)
-        libc.mallopt(mmap_max, 0)

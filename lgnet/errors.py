@@ -1,7 +1,7 @@
 """Errors that users can act on. Commands print them without a traceback."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 
 class LGNetError(Exception):
@@ -18,3 +18,11 @@ def suggestion(name: str, known: Iterable[str]) -> str:
     if close := difflib.get_close_matches(name.casefold(), by_folded, n=1):
         return f"Did you mean '{by_folded[close[0]]}'?"
     return f"Choose from: {', '.join(by_folded.values())}."
+
+
+def find_name(name: str, attributes: Sequence[str]) -> int:
+    """The position of an attribute, named in any letter case."""
+    folded = [attribute.casefold() for attribute in attributes]
+    if name.casefold() not in folded:
+        raise LGNetError(f"There is no attribute '{name}'. {suggestion(name, attributes)}")
+    return folded.index(name.casefold())

@@ -22,6 +22,10 @@ class Params:
     settings: Settings
     overridden: frozenset[str]  # the dotted keys that came from `--set`
 
+    @property
+    def root(self) -> Path:
+        return Path(self.settings.dataset.root or Path("data", "raw", self.dataset)).expanduser()
+
 
 class _Loader(yaml.BaseLoader):
     """Leaves scalars as text for the schema to type: PyYAML and DVC disagree on `1e-3` and `no`."""

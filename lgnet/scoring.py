@@ -7,8 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from lgnet.console import percent, print_table
+from lgnet.console import note, percent, print_table, printable
 from lgnet.metrics import HEADLINE, Scorer, intervals
+
+_REMARKS = {
+    "left_out": "Left out of mA and mAP, for lack of positives or negatives",
+    "constant": "The same decision for every image",
+    "only_in_model": "Not scored, as the dataset lacks them",
+    "only_in_dataset": "Not scored, as the model lacks them",
+}
 
 
 @dataclass(frozen=True)
@@ -60,8 +67,8 @@ def calibration_error(probabilities: np.ndarray, labels: np.ndarray) -> float:
     )
 
 
-def print_scores(summaries: dict[str, dict[str, Any]], title: str) -> None:
-    """One column per summary."""
+def print_scores(summaries: dict[str, dict[str, Any]], dataset: str, split: str) -> None:
+    """One column per summary, and the last one's remarks."""
 
     def cell(summary: dict[str, Any], key: str) -> str:
         interval = summary["intervals"][key]
@@ -74,4 +81,9 @@ def print_scores(summaries: dict[str, dict[str, Any]], title: str) -> None:
         [f"{key} at 0.5", *(percent(summary["at_half"][key]) for summary in summaries.values())]
         for key in ("mA", "f1")
     ]
+    last = list(summaries.values())[-1]
+    title = f"{dataset}, split {split}: {last['images']:,} images, {len(last['attributes'])} attributes"
     print_table(["% (95% interval)", *summaries], rows, title)
+    for key, text in _REMARKS.items():
+        if last.get(key):
+            note(printable(f"{text}: {', '.join(last[key])}"))

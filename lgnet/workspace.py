@@ -47,6 +47,7 @@ class Workspace:
     def __init__(self, params: Params, run: str | None = None, force: bool = False) -> None:
         self.dataset = params.dataset
         self.settings = params.settings
+        self.root = params.root
         self._overridden = params.overridden
         self._force = force
         self._base = Path("data", self.dataset)
@@ -55,10 +56,6 @@ class Workspace:
         self.reports = Path("reports", self.dataset) / suffix
         self._options = f"--dataset {self.dataset}" + (f" --run {run}" if run else "")
         self._settings_of = cache(lambda kind: settings_of(kind, self.settings))
-
-    @property
-    def root(self) -> Path:
-        return Path(self.settings.dataset.root or Path("data", "raw", self.dataset)).expanduser()
 
     def has(self, kind: str) -> bool:
         return any(self._candidates(kind))

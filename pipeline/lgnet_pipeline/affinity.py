@@ -5,7 +5,6 @@ import torch
 from lgnet.artefacts import write_artefact
 from lgnet.boxes import mirror
 from lgnet.console import progress
-from lgnet.devices import keep_freed_memory
 from lgnet.guidance import affinity
 from lgnet.settings import Affinity
 from lgnet.workspace import Job
@@ -15,7 +14,6 @@ _BLOCK = 256
 
 def build_affinity(job: Job, settings: Affinity) -> None:
     """Stores (N, 2, C, D) affinities, and the (N, 2, C) global logits so that stage 2 needs no cams.h5."""
-    keep_freed_memory()
     proposals, cams = job.inputs["proposals"].open(), job.inputs["cams"].open()
     with write_artefact(job.output, job.header) as writer, progress("affinity", len(cams)) as bar:
         writer.details["rows"] = len(cams)

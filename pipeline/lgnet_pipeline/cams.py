@@ -5,7 +5,7 @@ import torch
 
 from lgnet.artefacts import ImageStore
 from lgnet.console import progress
-from lgnet.devices import choose_device, exact_inference, keep_freed_memory, place
+from lgnet.devices import choose_device, exact_inference, place
 from lgnet.images import canvas_size, decode, resize
 from lgnet.modelfile import load_model
 from lgnet.settings import Cams
@@ -18,7 +18,6 @@ _SHARD = 512
 
 def build_cams(job: Job, settings: Cams, device_name: str) -> None:
     """Stores (N, 2, C, 4) boxes, each as shares of its own view, and (N, 2, C) logits."""
-    keep_freed_memory()
     device = choose_device(device_name)
     stage1 = job.inputs["stage1"]
     branch = place(load_model(stage1.path, stage1.remedy).global_branch, device)

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from lgnet import __version__
-from lgnet.console import note, printable, progress
+from lgnet.console import note, progress
 from lgnet.devices import place
 from lgnet.errors import LGNetError
 from lgnet.files import write_json
@@ -79,18 +79,12 @@ def evaluate_run(workspace: Workspace, team: Team) -> None:
     write_json(workspace.reports / "metrics.json", metrics)
     write_report(workspace, inputs, data, shown, results[shown]["lgnet"], metrics, tradeoff)
 
-    title = f"{workspace.dataset}, {shown} split: {len(splits[shown]):,} images, {len(index.attributes)} attributes"
-    print_scores({"stage 1": metrics["stage1"][shown], "LG-Net": metrics["lgnet"][shown]}, title)
+    columns = {"stage 1": metrics["stage1"][shown], "LG-Net": metrics["lgnet"][shown]}
+    print_scores(columns, workspace.dataset, shown)
     if shown == "val":
         note(
             "There is no test split. These images chose the epoch and the thresholds, so the scores run high."
         )
-    for key, text in (
-        ("left_out", "Left out of mA and mAP (one class only)"),
-        ("constant", "Constant output"),
-    ):
-        if names := metrics["lgnet"][shown][key]:
-            note(printable(f"{text}: {', '.join(names)}"))
     note(f"evaluate: wrote {workspace.reports / 'report.html'} and metrics.json")
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 import torch.distributed as dist
 
-from lgnet.devices import choose_device, keep_freed_memory
+from lgnet.devices import choose_device
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,6 @@ class Team:
 
 @contextmanager
 def join_team(device_name: str) -> Iterator[Team]:
-    keep_freed_memory()
     device = choose_device(device_name)
     if int(os.environ.get("WORLD_SIZE", 1)) == 1:
         yield Team(device)

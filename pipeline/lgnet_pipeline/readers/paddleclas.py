@@ -10,9 +10,9 @@ from lgnet.console import note
 from lgnet.errors import LGNetError
 from lgnet.index import SPLITS, UNKNOWN
 from lgnet.settings import Dataset
+from lgnet.sheets import read_text
 from lgnet_pipeline.annotations import Annotations
 from lgnet_pipeline.folders import child
-from lgnet_pipeline.readers.sheets import read_text
 
 _VALUES = {"0": 0, "1": 1, "-1": UNKNOWN, "": UNKNOWN}
 

@@ -7,9 +7,9 @@ import numpy as np
 from lgnet.errors import LGNetError
 from lgnet.images import SUFFIXES
 from lgnet.settings import Dataset
+from lgnet.sheets import read_text
 from lgnet_pipeline.annotations import Annotations, numbered
 from lgnet_pipeline.readers import matlab
-from lgnet_pipeline.readers.sheets import read_text
 
 PUBLISHED = """
     personalLess30 personalLess45 personalLess60 personalLarger60 carryingBackpack carryingOther

@@ -1,8 +1,6 @@
 """A user's own table: an image column, optional split and person columns, and one column per attribute."""
 
-import itertools
 import re
-import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,11 +8,11 @@ import numpy as np
 
 from lgnet.errors import LGNetError, suggestion
 from lgnet.settings import Dataset
+from lgnet.sheets import find_header
 from lgnet_pipeline.annotations import Annotations
 from lgnet_pipeline.attributes import matches
 from lgnet_pipeline.folders import folded
 from lgnet_pipeline.readers.columns import parse_coding, read_column, token
-from lgnet_pipeline.readers.sheets import readings
 
 # Header names without case, spaces or punctuation, the likeliest first.
 _IMAGE = (
@@ -41,7 +39,6 @@ _SPLIT_NAMES = {
     "test": 2,
     "testing": 2,
 }
-_TITLE_ROWS = 50
 
 
 @dataclass
@@ -58,21 +55,17 @@ def read(root: Path, file: Path, settings: Dataset) -> Annotations:
 
 def read_table(file: Path, settings: Dataset) -> Table:
     """The rows below the header, which is the first row with an image column and something beside it."""
+
+    def is_header(row: list[str]) -> bool:
+        return sum(map(bool, row)) > 1 and _find(row, _image_names(settings)) is not None
+
     tables = {}
-    for sheet, rows in readings(file, settings.encoding):
-        if sheet and settings.sheet and folded(sheet) != folded(settings.sheet):
-            continue
-        for _, header in itertools.islice(rows, _TITLE_ROWS):
-            if sum(map(bool, header)) > 1 and _find(header, _image_names(settings)) is not None:
-                table = tables[sheet] = Table(file, [" ".join(name.split()) for name in header], [], [])
-                for number, row in rows:
-                    if any(row) and row != header:
-                        # Interning keeps a large table of 0s and 1s small.
-                        table.rows.append([*map(sys.intern, row), *[""] * (len(header) - len(row))])
-                        table.origins.append(f"{file.name} row {number}")
-                break
-        if "" in tables:
-            break
+    for sheet, header, rows in find_header(file, is_header, settings.encoding):
+        if not (sheet and settings.sheet) or folded(sheet) == folded(settings.sheet):
+            table = tables[sheet] = Table(file, [" ".join(name.split()) for name in header], [], [])
+            for number, row in rows:
+                table.rows.append(row)
+                table.origins.append(f"{file.name} row {number}")
     if len(tables) > 1:
         raise LGNetError(
             f"{file} has labels in sheets {' and '.join(tables)}. Choose with the dataset's `sheet`."

@@ -2,15 +2,18 @@
 
 import csv
 import io
+import itertools
 import json
+import sys
 import warnings
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from lgnet.errors import LGNetError
 
 MAX_BYTES = 2_000_000_000
+_TITLE_ROWS = 50
 
 Rows = Iterator[tuple[int, list[str]]]  # each with the number that an editor shows
 
@@ -27,14 +30,32 @@ def read_text(file: Path, encoding: str = "") -> str:
         ) from None
 
 
-def readings(file: Path, encoding: str = "") -> Iterator[tuple[str, Rows]]:
-    """Each way to read the file as rows: one per visible worksheet, by name, or one per separator."""
+def find_header(
+    file: Path, is_header: Callable[[list[str]], bool], encoding: str = ""
+) -> Iterator[tuple[str, list[str], Rows]]:
+    """Yields the name, header and rows of each worksheet with a header near its top. A text file is one sheet.
+
+    The separator is the one that gives a header. Empty rows are left out, and short ones are filled up.
+    """
+    readings: Iterable[tuple[str, Rows]]
     if file.suffix.lower() in (".xlsx", ".xlsm"):
-        yield from _worksheets(file)
-        return
-    text = read_text(file, encoding)
-    for separator in ",;\t|":
-        yield "", _delimited(text, separator, file)
+        readings = _worksheets(file)
+    else:
+        text = read_text(file, encoding)
+        readings = (("", _delimited(text, separator, file)) for separator in ",;\t|")
+    for sheet, rows in readings:
+        header = next((row for _, row in itertools.islice(rows, _TITLE_ROWS) if is_header(row)), None)
+        if header:
+            yield sheet, header, _below(header, rows)
+            if not sheet:
+                return
+
+
+def _below(header: list[str], rows: Rows) -> Rows:
+    for number, row in rows:
+        if any(row) and row != header:
+            # Interning keeps a large table of 0s and 1s small.
+            yield number, [*map(sys.intern, row), *[""] * (len(header) - len(row))]
 
 
 def _delimited(text: str, separator: str, file: Path) -> Rows:

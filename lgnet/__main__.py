@@ -1,0 +1,3 @@
+from lgnet.cli import main
+
+main(prog_name="lgnet")

@@ -1,0 +1,211 @@
+"""The `lgnet` command. Imports wait until a command runs, which keeps `--help` quick."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from lgnet.commands import FILE, PATH, device_option, program
+
+if TYPE_CHECKING:
+    from lgnet.predictor import Predictor
+
+OUTPUT = click.Path(path_type=Path, dir_okay=False)
+
+
+@program
+def main() -> None:
+    """Use a trained LG-Net model. To train one, start with `lgnet-pipeline init`."""
+
+
+def with_model(function: Callable[..., None]) -> Callable[..., None]:
+    """Turns the MODEL argument and its options into `load`, which makes the `Predictor`."""
+
+    @click.argument("model", type=FILE)
+    @device_option
+    @click.option("--forest", type=FILE, help="The structured forest, if the model was trained with one.")
+    @functools.wraps(function)
+    def command(model: Path, device: str, forest: Path | None, **rest: Any) -> None:
+        from lgnet.predictor import Predictor
+
+        function(model, functools.partial(Predictor, model, device, forest=forest), **rest)
+
+    return command
+
+
+@main.command()
+@with_model
+@click.argument("inputs", metavar="INPUT...", nargs=-1, required=True)
+@click.option("--output", "-o", type=OUTPUT, help="A .csv or .jsonl file. Default: standard output.")
+@click.option(
+    "--format", "form", type=click.Choice(["table", "csv", "jsonl"]), help="Default: by --output, or table."
+)
+@click.option("--threshold", type=click.FloatRange(0, 1), help="One threshold in place of the fitted ones.")
+@click.option("--batch-size", type=click.IntRange(1, 4096), help="Changes the speed alone.")
+def predict(
+    model: Path,
+    load: Callable[..., Predictor],
+    inputs: tuple[str, ...],
+    output: Path | None,
+    form: str | None,
+    **options: Any,
+) -> None:
+    """Predict the attributes of images, given as files, folders or globs."""
+    from lgnet.files import atomic
+    from lgnet.inputs import Predictions
+    from lgnet.records import FORMATS, write_records
+
+    form = form or (FORMATS.get(output.suffix.lower()) if output else "table")
+    if form is None:
+        raise click.UsageError("--output must end in .csv or .jsonl, or come with --format.")
+    predictor = load(**options)
+    predictions = Predictions(predictor, inputs, quiet=output is None and sys.stdout.isatty())
+    if output is None:
+        write_records(predictions, predictor.attributes, form, sys.stdout)
+    else:
+        encoding = "utf-8-sig" if form == "csv" else "utf-8"  # Excel needs the mark
+        with (
+            atomic(output) as path,
+            path.open("w", encoding=encoding, errors="backslashreplace", newline="") as file,
+        ):
+            write_records(predictions, predictor.attributes, form, file)
+    predictions.finish()
+
+
+@main.command()
+@with_model
+@click.argument("image", type=FILE)
+@click.option("--attribute", "-a", "names", metavar="NAME", multiple=True, help="Default: those present.")
+@click.option("--output", "-o", type=OUTPUT, help="Default: IMAGE's name with .explained.png, here.")
+def explain(
+    model: Path, load: Callable[..., Predictor], image: Path, names: tuple[str, ...], output: Path | None
+) -> None:
+    """Draw each attribute's activation map, box and proposals."""
+    from lgnet.errors import find_name
+    from lgnet.explain import draw_explanations, explain
+
+    output = output or Path(f"{image.stem}.explained.png")
+    if output.exists() and output.samefile(image):
+        raise click.UsageError("--output would replace the image itself.")
+    predictor = load()
+    explanations = explain(predictor, image)
+    chosen = [explanations[find_name(name, predictor.attributes)] for name in names]
+    explanations.sort(key=lambda found: -found.probability)
+    chosen = chosen or [found for found in explanations if found.present] or explanations[:4]
+    draw_explanations(predictor.pixels(image), chosen, output, image.name)
+    click.echo(f"Wrote {output}")
+
+
+@main.command(context_settings={"ignore_unknown_options": True, "help_option_names": ["--help"]})
+@with_model
+@click.argument("words", metavar="[INPUT]... DESCRIPTION", nargs=-1, required=True)
+@click.option("--top", type=click.IntRange(1), default=16, show_default=True, help="How many images to list.")
+@click.option("--output", "--sheet", type=OUTPUT, help="Draw the first 200 on a contact sheet (.png).")
+def search(
+    model: Path, load: Callable[..., Predictor], words: tuple[str, ...], top: int, output: Path | None
+) -> None:
+    """Rank images by a description. Saved predictions can stand in for MODEL and INPUT.
+
+    \b
+    lgnet search model.safetensors crops/ "Backpack Hat -LongSleeve"
+    lgnet search predictions.jsonl "Backpack Hat -LongSleeve"
+    """
+    from lgnet.console import print_table
+    from lgnet.drawing import check_picture_name
+    from lgnet.inputs import Predictions, names_files
+    from lgnet.records import FORMATS, Records, read_records
+    from lgnet.search import draw_matches, parse_query, rank
+
+    if unknown := [word for word in words if word.startswith("--")]:
+        raise click.NoSuchOption(unknown[0])
+    if output:
+        check_picture_name(output)
+    records: Records
+    if model.suffix.lower() in FORMATS:
+        saved = read_records(model)
+        first = next(saved, None)
+        if first is None:
+            raise click.ClickException(f"{model} holds no predictions.")
+        records, attributes, inputs = itertools.chain([first], saved), list(first[1].attributes), []
+    else:
+        predictor = load()
+        attributes = predictor.attributes
+        inputs = [
+            words[0],
+            *itertools.takewhile(lambda word: word not in attributes and names_files(word), words[1:]),
+        ]
+        records = Predictions(predictor, inputs)
+    description = " ".join(words[len(inputs) :])
+    query = parse_query(description, attributes)
+    matches = rank(records, query, top)
+    rows = [
+        [
+            place,
+            f"{match.score:.3f}",
+            *(f"{match.prediction[name].probability:.2f}" for name in query),
+            match.image,
+        ]
+        for place, match in enumerate(matches, 1)
+    ]
+    print_table(["rank", "score", *query, "image"], rows)
+    if output:
+        draw_matches(matches[:200], query, output, description)
+    if isinstance(records, Predictions):
+        records.finish()
+
+
+@main.command()
+@click.argument("model", type=FILE)
+@click.option("--output", "-o", type=OUTPUT, required=True, help="The .onnx file to write.")
+@click.option(
+    "--fixed-boxes", is_flag=True, help="Put a grid of boxes inside, so that no proposals are needed."
+)
+@click.option("--check", metavar="INPUT", multiple=True, help="Check on these images, not on drawn ones.")
+def export(model: Path, output: Path, fixed_boxes: bool, check: tuple[str, ...]) -> None:
+    """Export a model to one ONNX file, checked against PyTorch."""
+    if output.suffix.lower() != ".onnx":
+        raise click.UsageError("--output must end in .onnx.")
+    from lgnet.export import TOLERANCE, export_model
+    from lgnet.inputs import expand
+
+    result = export_model(model, output, fixed_boxes, expand(check))
+    click.echo(
+        f"Wrote {output}. On {result.images} images, {result.agreement:.2%} of its probabilities are within "
+        f"{TOLERANCE} of PyTorch's; the largest gap is {result.largest_gap:.1e}."
+    )
+
+
+@main.command()
+@with_model
+@click.option("--dataset", metavar="NAME", help="A benchmark's name, or one listed in params.yaml here.")
+@click.option("--root", type=PATH, help="The dataset's folder. With it, no params.yaml is read.")
+@click.option(
+    "--set", "overrides", metavar="KEY=VALUE", multiple=True, help="A setting, such as dataset.partition=2."
+)
+@click.option(
+    "--split", type=click.Choice(["train", "val", "test", "all"]), help="Default: test, or else all."
+)
+@click.option(
+    "--match", "pairs", metavar="OURS:THEIRS", multiple=True, help="Pair attributes whose names differ."
+)
+@click.option("--output", "-o", type=OUTPUT, help="Write all scores to this JSON file.")
+def evaluate(
+    model: Path, load: Callable[..., Predictor], pairs: tuple[str, ...], output: Path | None, **source: Any
+) -> None:
+    """Score a model on any labelled dataset, matching attributes by name."""
+    from lgnet.files import write_json
+    from lgnet.scoring import print_scores
+    from lgnet.transfer import score_dataset
+
+    if any(":" not in pair for pair in pairs):
+        raise click.UsageError("--match takes the model's name and the dataset's, as in Hat:accessoryHat.")
+    summary = score_dataset(load(), aliases=dict(pair.split(":", 1) for pair in pairs), **source)
+    print_scores({model.name: summary}, summary["dataset"], summary["split"])
+    if output:
+        write_json(output, summary)
