@@ -91,9 +91,7 @@ def draw_sheet(tiles: Sequence[Tile], path: Path, title: str, columns: int = 8) 
         with atomic(path) as temporary:
             figure.savefig(temporary, format=path.suffix[1:].lower())
     if any("missing from font" in str(warning.message) for warning in caught):
-        note(
-            "No installed font has all the letters. Install Noto Sans CJK, or draw an .svg and view it in a browser."
-        )
+        note("No installed font has all the letters. Install Noto Sans CJK, or draw an .svg for a browser.")
 
 
 def _draw_tile(axes: Any, tile: Tile) -> None:

@@ -19,7 +19,7 @@ TOP_PROPOSALS = 5
 
 @dataclass(frozen=True)
 class Explanation:
-    """One attribute of one image. Boxes are shares of the image, and the three parts add up to the log-odds."""
+    """One attribute of one image. Boxes are shares of the image. The three parts sum to the log-odds."""
 
     attribute: str
     probability: float

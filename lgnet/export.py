@@ -55,7 +55,8 @@ def export_model(source: Path, output: Path, fixed_boxes: bool = False, images: 
     model, header = load_model(source), read_model_header(source)
     card, fixed = model.card, None
     if card.proposals and (fixed_boxes or card.proposals.source == "grid"):
-        card, fixed = replace(card, proposals=None), torch.from_numpy(grid_boxes(card.proposals.count))
+        fixed = torch.from_numpy(grid_boxes(card.proposals.count))
+        card = replace(card, proposals=None)
     graph = _Graph(model, fixed).eval()
     samples = _samples(card, images)
     proto = _trace(graph, next(_samples(card, ())))

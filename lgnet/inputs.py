@@ -12,10 +12,10 @@ from lgnet.predictor import Prediction, Predictor
 
 def expand(inputs: Iterable[str]) -> list[str]:
     """Folders give their images at any depth, sorted. A name that matches nothing stays, to be reported."""
-    paths = []
+    paths: list[str] = []
     for name in inputs:
         matches = [] if os.path.exists(name) else sorted(glob.glob(os.path.expanduser(name), recursive=True))
-        found = []
+        found: list[str] = []
         for match in matches or [name]:
             if os.path.isdir(match):
                 found += _images_in(match)

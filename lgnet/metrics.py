@@ -67,7 +67,7 @@ class Scorer:
             }
 
     def scores(self, weights: np.ndarray | None = None) -> Scores:
-        """`f1` is the paper's, from the averaged precision and recall; `f1_per_image` averages each image's."""
+        """`f1` is the paper's, from mean precision and recall. `f1_per_image` averages each image's."""
         attributes = self.per_attribute(weights)
         counted = self._labelled * (1.0 if weights is None else weights)
         accuracy, precision, recall, f1_per_image = 100 * counted @ self._per_image / max(counted.sum(), 1)

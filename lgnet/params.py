@@ -79,7 +79,7 @@ def load_params(path: Path, dataset: str | None = None, overrides: Sequence[str]
         if not equals:
             raise LGNetError(f"--set takes key=value, not {override!r}.")
         key = key.replace(f"datasets.{name}.", "dataset.", 1)
-        value = _parse(text, f"--set {key}") if text.startswith("[") else text
+        value: Any = _parse(text, f"--set {key}") if text.startswith("[") else text
         for part in reversed(key.split(".")):
             value = {part: value}
         values = _merge(values, value)

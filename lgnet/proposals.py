@@ -24,8 +24,8 @@ class Proposer:
         if self._grid is None and not hasattr(getattr(cv2, "ximgproc", None), "createEdgeBoxes"):
             raise LGNetError(
                 "This OpenCV has no EdgeBoxes: another OpenCV package has replaced the contrib build. Run "
-                "`pip uninstall -y opencv-python opencv-python-headless`, then `pip install --force-reinstall "
-                "--no-deps opencv-contrib-python-headless`. Models with fixed boxes work without it."
+                "`pip uninstall -y opencv-python opencv-python-headless`, then `pip install "
+                "--force-reinstall --no-deps opencv-contrib-python-headless`. Fixed boxes work without it."
             )
         self._forest = _load_forest(forest) if forest and self._grid is None else None
 

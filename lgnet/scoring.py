@@ -37,7 +37,7 @@ class Results:
         """Plain values for metrics.json. `samples` are this split's scores from `resample`."""
         scorer = self.scorer
         each = scorer.per_attribute()
-        constant = self.present.all(0) | ~self.present.any(0)
+        constant = np.isin(self.present.sum(0), (0, len(self.present)))
         return scorer.scores() | {
             "images": len(self.labels),
             "calibration_error": calibration_error(self.probabilities, self.labels),

@@ -33,7 +33,7 @@ def read_text(file: Path, encoding: str = "") -> str:
 def find_header(
     file: Path, is_header: Callable[[list[str]], bool], encoding: str = ""
 ) -> Iterator[tuple[str, list[str], Rows]]:
-    """Yields the name, header and rows of each worksheet with a header near its top. A text file is one sheet.
+    """Yields the name, header and rows of each sheet with a header near its top. A text file is one sheet.
 
     The separator is the one that gives a header. Empty rows are left out, and short ones are filled up.
     """

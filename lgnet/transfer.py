@@ -80,7 +80,7 @@ def _score(
         raise LGNetError(f"This dataset has no {split} split. Choose another with --split.")
     probabilities = np.empty((len(rows), len(card.attributes)), np.float32)
     with progress("evaluate", len(rows)) as bar:
-        for position, prediction in enumerate(predictor.stream(images[row] for row in rows)):
+        for position, prediction in enumerate(predictor.stream(images[row] for row in rows.tolist())):
             probabilities[position] = [found.probability for found in prediction.attributes.values()]
             bar.update()
     results = Results(

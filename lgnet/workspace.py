@@ -159,7 +159,7 @@ class Workspace:
         if objections:
             raise objections[0]
         raise LGNetError(
-            f"There is no {self.folder / KINDS[kind].file}. Run `{KINDS[kind].command} {self._options}` first."
+            f"There is no {self.folder / KINDS[kind].file}. Run `{KINDS[kind].command} {self._options}`."
         )
 
     def _check(self, source: Source, chosen: dict[str, Source]) -> None:

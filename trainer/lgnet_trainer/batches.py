@@ -33,7 +33,7 @@ class Request:
 
 
 class Batches(Dataset):
-    """A batch has `canvas` and `labels`; given affinities, also `proposals`, `affinity` and `global_logits`."""
+    """Batches of `canvas` and `labels`, and for stage 2 of `proposals`, `affinity` and `global_logits`."""
 
     def __init__(self, inputs: dict[str, Source], branch: Branch) -> None:
         self.branch = branch
@@ -69,7 +69,7 @@ class Batches(Dataset):
         return torch.from_numpy(self._guidance[1].take("logits", rows)[:, 0])
 
     def stream(self, requests: Iterable[Request], device: torch.device, sharers: int = 1) -> Iterator[Batch]:
-        """Batches on the device. For a GPU, other processes read ahead; a CPU is better spent on the network."""
+        """Batches on the device. Other processes read ahead for a GPU. A CPU has no core to spare."""
         if device.type == "cpu":
             yield from map(self.__getitem__, requests)
             return
@@ -85,7 +85,7 @@ def training_rows(index: Index, processes: int) -> np.ndarray:
     rows = index.rows("train")
     if len(rows) < 2 * processes or not len(index.rows("val")):
         raise LGNetError(
-            f"Training needs {2 * processes} or more training images and one for validation, and this dataset has "
+            f"Training needs {2 * processes} or more images and one for validation, and this dataset has "
             f"{len(rows)} and {len(index.rows('val'))}. Add images, or images of more people."
         )
     return rows

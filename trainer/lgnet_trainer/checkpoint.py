@@ -12,7 +12,7 @@ from lgnet.provenance import FORMAT_VERSION
 
 
 def save_checkpoint(path: Path, parts: dict[str, Any], state: dict[str, Any]) -> None:
-    """`parts` have a `state_dict`. `state` holds tensors and plain Python values alone, or it will not load."""
+    """`parts` have a `state_dict`. `state` holds only tensors and plain values, or it will not load."""
     content = {"format_version": FORMAT_VERSION, "state": state}
     with atomic(path) as temporary, temporary.open("wb") as file:
         torch.save(content | {name: part.state_dict() for name, part in parts.items()}, file)

@@ -72,7 +72,7 @@ def _attribute_rows(summaries: dict[str, Any], results: Results) -> list[dict[st
         {"name": name, "column": column} | {model: summaries[model]["attributes"][name] for model in _MODELS}
         for column, name in enumerate(results.attributes)
     ]
-    return sorted(rows, key=lambda row: -(row["lgnet"]["mA"] or -1))  # type: ignore[index]
+    return sorted(rows, key=lambda row: -(row["lgnet"]["mA"] or -1))
 
 
 def _learning_curves(records: dict[str, Any]) -> list[charts.Chart]:

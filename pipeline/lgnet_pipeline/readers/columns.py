@@ -70,8 +70,8 @@ def read_column(name: str, cells: Sequence[str], coding: dict[str, int], categor
         if categorical and (len(known) < 2 or len(known) > max(10, sum(known.values()) / 2)):
             raise LGNetError(
                 f"Column '{name}' holds {len(known)} different values, such as {min(others)!r}, and does not "
-                "look like categories. List it under the dataset's `ignore` or `categorical`, or say what its "
-                "values mean with `coding`, such as [x=yes, =no]."
+                "look like categories. List it under the dataset's `ignore` or `categorical`, or say what "
+                "its values mean with `coding`, such as [x=yes, =no]."
             )
 
     if categorical:

@@ -21,7 +21,8 @@ def read(root: Path, file: Path, settings: Dataset) -> Annotations:
     mat = matlab.load(file)["market_attribute"]
     fields = sorted(set(mat["train"]) - {"image_index", "age"})
     attributes = _AGES + [f"{name}={_SECOND[name]}" if name in _SECOND else name for name in fields]
-    images, origins, people, labels, splits, problems = [], [], [], [], [], []
+    images: list[str] = []
+    origins, people, labels, splits, problems = [], [], [], [], []
     for split in ("train", "test"):
         folder = child(root, f"bounding_box_{split}", f"*/bounding_box_{split}")
         if folder is None:

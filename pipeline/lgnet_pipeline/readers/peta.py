@@ -48,15 +48,16 @@ def read(root: Path, file: Path, settings: Dataset) -> Annotations:
 
 
 def _official(root: Path, top: Path) -> Annotations:
-    images, origins, people, problems = [], [], [], []
+    images: list[str] = []
+    origins, people, problems = [], [], []
     tokens: list[set[str]] = []
     for file in sorted(top.glob("*/archive/Label.txt")):
         folder, subset = file.parent.relative_to(root).as_posix(), file.parents[1].name
         lines: dict[str, tuple[int, set[str]]] = {}
         for number, line in enumerate(read_text(file).splitlines(), 1):
-            if words := line.replace("footwearSneakers", "footwearSneaker").split():
-                if lines.setdefault(words[0], (number, set(words[1:])))[1] != set(words[1:]):
-                    raise LGNetError(f"{file} row {number} labels {words[0]} a second time, differently.")
+            key, *words = line.replace("footwearSneakers", "footwearSneaker").split() or [""]
+            if lines.setdefault(key, (number, set(words)))[1] != set(words):
+                raise LGNetError(f"{file} row {number} labels {key} a second time, differently.")
         for image in sorted(path.name for path in file.parent.iterdir() if path.suffix.lower() in SUFFIXES):
             if image.startswith("."):
                 continue

@@ -1,0 +1,115 @@
+import warnings
+
+import pytest
+import safetensors.torch
+import timm
+import torch
+from torch.testing import assert_close
+
+from lgnet import settings
+from lgnet.backbones import Backbone
+from lgnet.errors import LGNetError
+from lgnet.network import GlobalBranch, LocalBranch
+
+FAMILIES = [
+    "tiny",
+    "bninception",
+    "resnet18",
+    "mobilenetv3_small_100",
+    "efficientnet_b0",
+    "convnext_atto",
+    "regnety_002",
+]
+
+
+@pytest.mark.parametrize("name", [*FAMILIES, "resnet10t", "densenet121"])
+@pytest.mark.parametrize(("stride", "dilation"), [(32, 1), (16, "mixed")])
+def test_every_backbone_has_its_stride_and_a_linear_head(name, stride, dilation):
+    branch = GlobalBranch(settings.Branch(name, (128, 64), stride=stride, dilation=dilation), 3).eval()
+    canvas = torch.randint(0, 256, (2, 128, 64, 3), dtype=torch.uint8)
+    with torch.no_grad():
+        _, maps, _ = branch.locate(canvas, settings.Cams())
+        assert maps.shape == (2, 3, 128 // stride, 64 // stride)
+        assert_close(
+            maps.mean((2, 3)) + branch.linear.bias, branch(canvas.permute(0, 3, 1, 2)), atol=1e-4, rtol=1e-3
+        )
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+def test_every_backbone_trains_under_the_roi_head(name):
+    branch = LocalBranch(settings.LocalBranch(name, (64, 64), dilation=2, head="roi"), 3)
+    boxes = torch.tensor([[0, 0, 1, 1], [0.2, 0.1, 0.7, 0.6]]).expand(2, 2, 4)
+    branch(torch.rand(2, 3, 64, 64) * 255, boxes[:, 0], boxes, torch.full((2, 3, 2), 0.5)).sum().backward()
+    assert all(parameter.grad is not None for parameter in branch.parameters())
+
+
+def test_weights_from_a_file_give_timms_features(tmp_path):
+    original = timm.create_model("mobilenetv3_small_100").eval()
+    safetensors.torch.save_file(original.state_dict(), tmp_path / "weights.safetensors")
+    ours = Backbone(
+        settings.Branch("mobilenetv3_small_100", stride=32), str(tmp_path / "weights.safetensors")
+    )
+    pixels = torch.rand(1, 3, 64, 64)
+    mean, std = (torch.tensor(original.pretrained_cfg[key]).view(3, 1, 1) for key in ("mean", "std"))
+    assert_close(
+        ours.eval()(pixels * 255), original.forward_features((pixels - mean) / std), rtol=1e-3, atol=1e-9
+    )
+
+
+@pytest.mark.parametrize("old_shapes", [False, True])
+def test_bninception_equals_the_published_definition(tmp_path, old_shapes):
+    with warnings.catch_warnings(action="ignore"):
+        from pretrainedmodels.models.bninception import BNInception
+
+    torch.manual_seed(0)
+    published, pixels = BNInception(), torch.rand(2, 3, 224, 224) * 255
+    bgr = pixels.flip(1) - torch.tensor([104, 117, 128]).view(3, 1, 1)
+    with torch.no_grad():
+        for layer in published.modules():
+            layer.momentum = 1.0
+        published.features(bgr)  # gives BatchNorm real statistics, so that the input reaches the output
+        state = published.eval().state_dict()
+        if old_shapes:
+            state = {k: v[None] if "_bn." in k else v for k, v in state.items() if "num_batches" not in k}
+        torch.save(state, tmp_path / "weights.pth")
+        ours = Backbone(settings.Branch("bninception", stride=32), str(tmp_path / "weights.pth")).eval()
+        assert_close(ours(pixels), published.features(bgr), atol=1e-2, rtol=1e-2)
+
+
+def test_frozen_layers_keep_their_statistics():
+    backbone = Backbone(settings.Branch("tiny"))
+    backbone.freeze(4)
+    backbone.train()(torch.rand(2, 3, 64, 64) * 255)
+    assert [bool(layer[1].running_mean.any()) for layer in backbone.layers] == [
+        False,
+        False,
+        True,
+        True,
+        True,
+    ]
+
+
+@pytest.mark.parametrize(
+    ("name", "weights", "message"),
+    [
+        ("resnet19", "random", "not a timm model"),
+        ("hf-hub:timm/resnet18.a1_in1k", "random", "not a timm model"),
+        ("test_vit", "random", "Choose a CNN"),
+        ("bninception", "absent.pth", "no weights file absent.pth"),
+        ("test_resnet.r160_in1k", "imagenet", "set `weights` to its path"),  # the tests are offline
+    ],
+)
+def test_a_backbone_that_cannot_be_had_is_an_error(name, weights, message):
+    with pytest.raises(LGNetError, match=message):
+        Backbone(settings.Branch(name), weights)
+
+
+def test_a_weights_file_runs_no_code(tmp_path):
+    class Payload:
+        def __reduce__(self):
+            return open, (str(tmp_path / "ran"), "w")
+
+    torch.save({"x": Payload()}, tmp_path / "weights.pth")
+    with pytest.raises(LGNetError, match="plain tensors"):
+        Backbone(settings.Branch("tiny"), str(tmp_path / "weights.pth"))
+    assert not (tmp_path / "ran").exists()

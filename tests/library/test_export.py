@@ -1,0 +1,84 @@
+import json
+
+import numpy as np
+import onnxruntime
+import pytest
+
+from lgnet import Predictor, export
+from lgnet.runtimes import OnnxRuntime
+from support import REPOSITORY, python_command, run, run_stages, shell
+
+
+@pytest.mark.parametrize(
+    "options",
+    [[], ["stage2.head=roi", "stage2.size=96x48", "stage2.margin=8", "cams.region=all"]],
+    ids=["dense", "roi"],
+)
+def test_an_export_predicts_like_its_model(workspace, options):
+    run_stages(
+        workspace,
+        *(f"--set={option}" for option in [*options, "stage2.thresholds=plain"]),
+        start="cams",
+        stop="stage2",
+    )
+    run(workspace, "lgnet", "export", "data/own/model.safetensors", "--output", "out/model.onnx")
+    assert [path.name for path in (workspace / "out").iterdir()] == ["model.onnx"]
+    content = (workspace / "out/model.onnx").read_bytes()
+    assert str(REPOSITORY).encode() not in content
+    assert b"site-packages" not in content
+
+    images = sorted((workspace / "raw").glob("*.png"))[:19]
+    exported, original = (
+        Predictor(workspace / name).predict_batch(images)
+        for name in ("out/model.onnx", "data/own/model.safetensors")
+    )
+    for ours, theirs in zip(exported, original, strict=True):
+        for name, found in theirs.attributes.items():
+            assert ours[name].probability == pytest.approx(found.probability, abs=1e-3)
+            assert ours[name].box == pytest.approx(found.box, abs=0.05)
+
+
+def test_fixed_boxes_need_only_onnxruntime(demo_model, demo_images, tmp_path):
+    run(
+        tmp_path,
+        "lgnet",
+        "export",
+        demo_model,
+        "-o",
+        "fixed.onnx",
+        "--fixed-boxes",
+        "--check",
+        demo_images[0],
+    )
+    session = onnxruntime.InferenceSession(tmp_path / "fixed.onnx")
+    metadata = session.get_modelmeta().custom_metadata_map
+    predictor = Predictor(demo_model)
+    assert json.loads(metadata["attributes"]) == predictor.attributes
+    pixels = np.stack([predictor.pixels(path) for path in demo_images[:5]])
+    probabilities, boxes = session.run(None, {"image": pixels})
+    assert boxes.shape == (5, 6, 4)
+    present = [
+        [found.present for found in each.attributes.values()] for each in predictor.predict_batch(pixels)
+    ]
+    assert ((probabilities >= json.loads(metadata["thresholds"])) == present).mean() > 0.9
+
+    bare = "import sys, cv2; del cv2.ximgproc; sys.modules['torch'] = sys.modules['h5py'] = None"
+    output = shell(
+        tmp_path, *python_command(bare, "lgnet", "predict", "fixed.onnx", demo_images[0], "--format=jsonl")
+    )
+    assert json.loads(output)["attributes"]["Hat"]["probability"] == pytest.approx(
+        probabilities[0, 0], abs=1e-5
+    )
+
+
+def test_an_export_that_disagrees_is_not_kept(finished, tmp_path, monkeypatch):
+    class Skewed(OnnxRuntime):
+        def __call__(self, inputs):
+            return {"probabilities": super().__call__(inputs)["probabilities"] + 0.002}
+
+    monkeypatch.setattr(export, "OnnxRuntime", Skewed)
+    result = run(
+        tmp_path, "lgnet", "export", finished / "data/own/stage1.safetensors", "-o", "m.onnx", fails=True
+    )
+    assert "only 0.00%" in result.output
+    assert not list(tmp_path.iterdir())

@@ -1,0 +1,88 @@
+import copy
+
+import pytest
+import torch
+from torch.testing import assert_close
+from torchvision.ops import roi_align
+
+from lgnet import network, settings
+from lgnet.boxes import area
+from lgnet.guidance import normalise
+from lgnet.network import Fusion, LocalBranch
+
+WHOLE = torch.tensor([[0, 0, 1, 1.0]])
+
+
+def example(head, pooling="guided"):
+    torch.manual_seed(0)
+    shape = settings.LocalBranch("tiny", (64, 48), dropout=0, head=head, pooling=pooling)
+    corners = torch.randint(0, 6, (3, 7, 2))
+    boxes = torch.cat([corners, corners + torch.randint(1, 7, (3, 7, 2))], dim=-1) / 12
+    boxes[1, 4:] = 0
+    return LocalBranch(shape, 5), torch.rand(3, 3, 64, 48) * 255, boxes, normalise(torch.rand(3, 5, 7), boxes)
+
+
+def tiled(branch, pixels, boxes, weights):
+    """The paper's section 3.3, word for word."""
+    real = area(boxes) > 0
+    if branch.branch.head == "roi":
+        trunk, last_block = branch.backbone.split()
+        features = trunk(branch.backbone.normalise(pixels))
+        rois = [image[keep] * torch.tensor([3, 4, 3, 4]) for image, keep in zip(boxes, real, strict=True)]
+        found = last_block(roi_align(features, rois, 3, sampling_ratio=2, aligned=True)).mean((2, 3))
+    else:  # box corners are twelfths, so a 12 x 12 copy of the 4 x 3 map can be sliced exactly
+        features = branch.backbone(pixels).repeat_interleave(3, 2).repeat_interleave(4, 3)
+        spans = zip(real.nonzero()[:, 0], (boxes[real] * 12).round().long(), strict=True)
+        found = torch.stack([features[b, :, y0:y1, x0:x1].mean((1, 2)) for b, (x0, y0, x1, y1) in spans])
+    vectors = torch.zeros(*real.shape, found.shape[1]).index_put((real,), found)
+    tile = weights.transpose(1, 2)[..., None] * vectors[:, :, None, :]  # B x d x c x k
+    return (tile.sum(1) * branch.linear.weight).sum(-1) + branch.linear.bias
+
+
+def outputs_and_gradients(branch, logits):
+    logits.square().sum().backward()
+    return logits, {name: parameter.grad for name, parameter in branch.named_parameters()}
+
+
+@pytest.mark.parametrize("training", [False, True])
+@pytest.mark.parametrize("head", ["dense", "roi"])
+def test_heads_equal_the_papers_tile(head, training):
+    branch, pixels, boxes, weights = example(head)
+    naive = copy.deepcopy(branch.train(training))
+    assert_close(
+        outputs_and_gradients(branch, branch(pixels, WHOLE, boxes, weights)),
+        outputs_and_gradients(naive, tiled(naive, pixels, boxes, weights)),
+        atol=1e-4,
+        rtol=1e-3,
+    )
+
+
+def test_roi_micro_batches_change_nothing_but_batch_statistics(monkeypatch):
+    branch, pixels, boxes, weights = example("roi")
+    whole, once = copy.deepcopy(branch.eval()), copy.deepcopy(branch).train()
+    expected = outputs_and_gradients(whole, whole(pixels, WHOLE, boxes, weights))
+    monkeypatch.setattr(network, "ROI_CELLS", 1)
+    assert_close(outputs_and_gradients(branch, branch(pixels, WHOLE, boxes, weights)), expected)
+
+    logits = once(pixels, WHOLE, boxes, weights)
+    before = once.backbone.layers[-1][1].running_mean.clone()
+    logits.sum().backward()  # runs the last block again
+    assert_close(once.backbone.layers[-1][1].running_mean, before)
+
+
+@pytest.mark.parametrize("head", ["dense", "roi"])
+def test_an_image_without_proposals_is_pooled_whole(head):
+    branch, pixels, boxes, weights = example(head, "both")
+    branch.eval()
+    none = branch(pixels, WHOLE, torch.zeros_like(boxes), torch.zeros_like(weights))
+    assert_close(none, branch(pixels, WHOLE, WHOLE.expand(3, 1, 4), torch.ones(3, 5, 1)))
+
+
+def test_the_control_ignores_proposals():
+    branch, pixels, boxes, weights = example("dense", "average")
+    assert_close(branch(pixels, WHOLE, boxes, weights), branch(pixels, WHOLE, boxes.flip(0), weights.flip(1)))
+
+
+def test_exclusive_attributes_share_their_probability():
+    logits = torch.tensor([[0.2, 0.6, 0.2, 0.9]]).logit()
+    assert_close(Fusion(4, [[0, 1]])(logits / 2, logits / 2), torch.tensor([[0.25, 0.75, 0.2, 0.9]]))

@@ -1,0 +1,73 @@
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+from lgnet import Attribute, LGNetError, Prediction, Predictor
+from lgnet.boxes import iou
+from lgnet.explain import explain
+from lgnet.search import parse_query, rank
+from lgnet_pipeline.readers.demo import draw
+from support import run
+
+
+def test_descriptions():
+    names = ["Hat", "long sleeve", "Age18-60", "colour=red"]
+    assert parse_query('hat, -"Long Sleeve" +age18-60 -colour=red', names) == dict(
+        zip(names, [True, False, True, False], strict=True)
+    )
+    for text, message in (("Hatt", "Did you mean 'Hat'"), ("Hat -hat", "both"), (" ", "empty")):
+        with pytest.raises(LGNetError, match=message):
+            parse_query(text, names)
+
+
+def test_ranking_on_paper():
+    records = [
+        (name, Prediction({"a": Attribute(a, True, None), "b": Attribute(b, True, None)}))
+        for name, a, b in [("x", 0.9, 0.9), ("y", 0.6, 0.5), ("z", 0.8, 0.5)]
+    ]
+    matches = rank(records, {"a": True, "b": False}, 2)
+    assert [(match.image, match.score) for match in matches] == [("z", 0.4), ("y", 0.3)]
+
+
+def test_search_finds_the_described_people_in_folders_and_saved_predictions(demo, demo_model, tmp_path):
+    images = demo / "data/demo/drawn/09*.png"
+    sheet = tmp_path / "sheet.png"
+    live = run(
+        tmp_path, "lgnet", "search", demo_model, images, "Backpack Hat -Logo", "--top=3", "--output", sheet
+    )
+    found = [line.split("/")[-1].strip() for line in live.stdout.splitlines() if ".png" in line]
+    assert len(found) == 3
+    for name in found:
+        assert {"Backpack", "Hat", "Logo"} & set(draw(int(name[:4]))[1]) == {"Backpack", "Hat"}
+    assert np.asarray(Image.open(sheet)).std() > 20
+    for saved in ("saved.jsonl", "saved.csv"):
+        run(tmp_path, "lgnet", "predict", demo_model, images, "-o", saved)
+        assert (
+            run(tmp_path, "lgnet", "search", saved, "-Logo", "hat", "Backpack", "--top=3").stdout.count(
+                found[0]
+            )
+            == 1
+        )
+
+
+def test_an_explanation_adds_up_and_shows_the_closest_proposals(demo_model, demo_images):
+    predictor = Predictor(demo_model)
+    prediction = predictor.predict(demo_images[0])
+    proposals = torch.from_numpy(predictor.prepare(demo_images[0]).inputs["proposals"])
+    for found in explain(predictor, demo_images[0]):
+        odds = found.global_part + found.local_part + found.offset
+        assert 1 / (1 + np.exp(-odds)) == pytest.approx(prediction[found.attribute].probability, abs=1e-5)
+        box = torch.from_numpy(found.box[None])
+        shown = iou(box, torch.from_numpy(found.proposals))[0]
+        assert shown.tolist() == pytest.approx(iou(box, proposals)[0].topk(5).values.tolist(), abs=1e-3)
+
+
+@pytest.mark.parametrize("model", ["model", "stage1"])
+def test_the_explain_command_draws_the_chosen_attributes(finished, tmp_path, model):
+    arguments = ["explain", finished / f"data/own/{model}.safetensors", finished / "raw/00.png"]
+    run(tmp_path, "lgnet", *arguments, "-a", "hat", "-o", "hat.svg")
+    drawing = (tmp_path / "hat.svg").read_text()
+    assert ">Hat<" in drawing
+    assert ">Boots<" not in drawing
+    assert "Did you mean 'Boots'" in run(tmp_path, "lgnet", *arguments, "-a", "Bots", fails=True).output

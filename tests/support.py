@@ -1,0 +1,109 @@
+"""Small datasets, and ways to run the commands."""
+
+import csv
+import os
+import subprocess
+import sys
+from contextlib import chdir
+from pathlib import Path
+
+from click.testing import CliRunner
+
+from lgnet import cli as lgnet_cli
+from lgnet.artefacts import Artefact
+from lgnet.index import Index
+from lgnet_pipeline import cli as pipeline_cli
+from lgnet_pipeline.readers import demo
+from lgnet_trainer import cli as trainer_cli
+
+REPOSITORY = Path(__file__).parents[1]
+PROGRAMS = {"lgnet": lgnet_cli.main, "lgnet-pipeline": pipeline_cli.main, "lgnet-train": trainer_cli.main}
+STAGES = [
+    ("lgnet-pipeline", "index"),
+    ("lgnet-pipeline", "proposals"),
+    ("lgnet-train", "stage1"),
+    ("lgnet-pipeline", "cams"),
+    ("lgnet-pipeline", "affinity"),
+    ("lgnet-train", "stage2"),
+    ("lgnet-train", "evaluate"),
+]
+ENVIRONMENT = os.environ | {
+    "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+    "HF_HUB_OFFLINE": "1",
+}
+SMALL_PARAMS = """
+datasets:
+  own:
+    root: raw
+preset: demo
+proposals: {count: 20}
+stage1: {epochs: 2, batch: 8}
+stage2: {epochs: 2, batch: 8}
+evaluate: {resamples: 20}
+"""
+
+
+def run(folder, program, *arguments, fails=False):
+    """Runs a command in this process. A failure must be a message, never an exception."""
+    with chdir(folder):
+        result = CliRunner().invoke(PROGRAMS[program], [*map(str, arguments)], catch_exceptions=False)
+    assert bool(result.exit_code) == fails, result.output
+    return result
+
+
+def run_stages(folder, *options, start="index", stop="evaluate"):
+    names = [stage for _, stage in STAGES]
+    for program, stage in STAGES[names.index(start) : names.index(stop) + 1]:
+        run(folder, program, stage, *options)
+
+
+def shell(folder, *command, fails=False, environment=ENVIRONMENT):
+    done = subprocess.run([*map(str, command)], cwd=folder, env=environment, capture_output=True, text=True)
+    assert bool(done.returncode) == fails, done.stdout + done.stderr
+    return done.stdout + done.stderr
+
+
+def python_command(setup, package, *arguments):
+    """A command line that runs some Python before one of our programs."""
+    script = f"{setup}\nfrom {package}.cli import main\nmain()"
+    return [sys.executable, "-c", script, *map(str, arguments)]
+
+
+def write_csv(path, rows, **options):
+    with path.open("w", newline="", encoding=options.pop("encoding", "utf-8")) as file:
+        csv.writer(file, **options).writerows(rows)
+
+
+def draw_images(folder, names):
+    """Draws a different pedestrian for each name, and returns their boxes."""
+    found = []
+    for number, name in enumerate(names):
+        image, boxes = demo.draw(number)
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        image.save(folder / name)
+        found.append(boxes)
+    return found
+
+
+def make_workspace(folder, count=48, name="{}.png", attributes=demo.ATTRIBUTES):
+    """An own dataset of drawn images, with a categorical column, and settings that train in a second."""
+    names = [name.format(f"{number:02d}") for number in range(count)]
+    rows = [["image", "split", *attributes, "load"]]
+    for number, (image, boxes) in enumerate(zip(names, draw_images(folder / "raw", names), strict=True)):
+        split = ("train", "train", "val", "test")[number % 4]
+        load = ("none", "one", "two")[("Backpack" in boxes) + ("HandBag" in boxes)]
+        rows.append([image, split, *(int(key in boxes) for key in demo.ATTRIBUTES), load])
+    write_csv(folder / "raw" / "labels.csv", rows)
+    (folder / "params.yaml").write_text(SMALL_PARAMS)
+    return folder
+
+
+def read_index(folder, dataset="own"):
+    return Index.read(Artefact(folder / "data" / dataset / "index.h5"))
+
+
+def indexed(folder, *settings, dataset="own", fails=False):
+    """Indexes folder/raw with the given dataset settings. Returns the index, or the error's text."""
+    options = [f"--set=dataset.{setting}" for setting in ("root=raw", *settings)]
+    result = run(folder, "lgnet-pipeline", "index", "--dataset", dataset, *options, fails=fails)
+    return result.output if fails else read_index(folder, dataset)

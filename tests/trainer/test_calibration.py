@@ -1,0 +1,70 @@
+import math
+
+import numpy as np
+import pytest
+import torch
+
+from lgnet.index import Index
+from lgnet.scoring import calibration_error
+from lgnet.settings import Stage1, Stage2
+from lgnet_trainer.calibration import calibrate, threshold_rule
+from lgnet_trainer.loss import weighted_loss, weighting_offset
+
+
+def test_the_loss_on_paper():
+    logits, labels = torch.zeros(2, 2, requires_grad=True), torch.tensor([[1, 0], [-1, 1]])
+    loss = weighted_loss(logits, labels, torch.tensor([0.1, 0.4]))
+    assert loss.item() == pytest.approx(math.log(2) * (math.exp(0.9) + math.exp(0.4) + math.exp(0.6)) / 2)
+    loss.backward()
+    assert logits.grad[1, 0] == 0
+
+
+def test_the_weighted_loss_is_lowest_at_its_stated_offset():
+    rates, labels = torch.tensor([0.2]), torch.tensor([[1], [0], [0], [0], [0]])
+    logit = (rates.logit() + weighting_offset(rates)).requires_grad_()
+    weighted_loss(logit.expand(5, 1), labels, rates).backward()
+    assert logit.grad.item() == pytest.approx(0, abs=1e-6)
+
+
+def simulate(val):
+    """An index of 5,000 training rows and `val` validation rows, with each row's true log-odds."""
+    random = np.random.default_rng(0)
+    odds = 2 * random.normal(size=(5000 + val, 5)) + [0, -1, -2, -3, -8]
+    labels = (random.random(odds.shape) < 1 / (1 + np.exp(-odds))).astype(np.int8)
+    splits, nobody = np.repeat([0, 1], [5000, val]), np.full(len(odds), -1)
+    index = Index(list("abcde"), [], list(range(5)), "", [], labels, splits, nobody, nobody)
+    return index, torch.tensor(odds).float()
+
+
+def test_overconfident_weighted_logits_become_calibrated_on_new_images():
+    index, odds = simulate(400)
+    logits, labels = 2 * odds + 1.5, index.labels[:5000]
+    fusion, _, _ = calibrate(index, logits[5000:], None, Stage1())
+    assert calibration_error(logits[:5000].sigmoid().numpy(), labels) > 7
+    assert calibration_error(fusion(logits[:5000], 0 * logits[:5000]).numpy(), labels) < 2
+
+
+def test_an_attribute_without_validation_positives_gets_a_sound_answer():
+    index, odds = simulate(100)
+    index.labels[5000:, 4] = 0
+    fusion, thresholds, _ = calibrate(index, odds[5000:], None, Stage1())
+    assert fusion.global_weight[4].item() == pytest.approx(fusion.global_weight[:4].mean().item(), rel=0.2)
+    assert 0.002 < thresholds[4] < thresholds[0] < 0.7
+
+
+@pytest.mark.parametrize(
+    ("global_noise", "local_noise", "shares"), [(0, 30, (0, 0)), (2, 2, (0.4, 0.6)), (3, 0, (0.8, 1))]
+)
+def test_the_local_branch_gets_the_share_that_it_earns(global_noise, local_noise, shares):
+    index, odds = simulate(1000)
+    noise = torch.randn(2, 1000, 5, generator=torch.Generator().manual_seed(0))
+    _, _, share = calibrate(
+        index, odds[5000:] + global_noise * noise[0], odds[5000:] + local_noise * noise[1], Stage2()
+    )
+    assert shares[0] <= share <= shares[1]
+
+
+def test_the_threshold_rule_spans_the_rate_and_the_level():
+    rates = np.array([0.01, 0.3])
+    assert threshold_rule(rates, 0.45, 1e-9) == pytest.approx(rates)
+    assert threshold_rule(rates, 0.45, 1e9) == pytest.approx([0.45, 0.45])

@@ -1,0 +1,52 @@
+import json
+import shutil
+
+import pytest
+from playwright.sync_api import sync_playwright
+
+from support import make_workspace, run, run_stages
+
+MARKUP = ["<script>window.ran = 1</script>", "</td><b id=x>", "a&amp;\"'", "{{ 7 * 7 }}", "$x^$", "帽子"]
+
+
+@pytest.fixture
+def browser():
+    path = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+    if path is None:
+        pytest.skip("needs Chromium or Chrome on the PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path, args=["--disable-quic"])
+
+
+def test_the_report_in_a_browser_with_markup_in_every_name(browser, tmp_path):
+    make_workspace(tmp_path, name='"><img src=x onerror="window.ran=1">{}.png', attributes=MARKUP)
+    run_stages(tmp_path)
+    run(tmp_path, "lgnet-pipeline", "inspect")
+    metrics = json.loads((tmp_path / "reports/own/metrics.json").read_text())["lgnet"]["test"]
+
+    page, requests, messages = browser.new_page(viewport={"width": 420, "height": 800}), [], []
+    page.on("request", lambda request: requests.append(request.url))
+    page.on("console", lambda message: messages.append(message.text))
+    page.goto((tmp_path / "reports/own/report.html").as_uri())
+    assert [url for url in requests if not url.startswith("data:")] == [page.url]
+    assert messages == []
+    assert page.locator("script, #x, [onerror]").count() == 0
+    assert page.locator("#errors h3").all_inner_texts()[:6] == MARKUP
+    assert '"><img src=x' in page.locator("#errors figcaption").first.inner_text()
+    assert page.evaluate("document.images.length > 0 && [...document.images].every(i => i.naturalWidth > 0)")
+    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+
+    assert page.locator("[data-metric=f1] b").nth(1).inner_text() == f"{metrics['f1']:.1f}"
+    assert all(name in page.locator("#constant").inner_text() for name in metrics["constant"])
+    assert page.locator("#attributes .bars").count() == 9
+    assert page.locator("svg").count() == 4
+    picture, box = (page.locator(f".picture {part}").first.bounding_box() for part in ("img", "span"))
+    assert picture["x"] - 1 <= box["x"] < box["x"] + box["width"] <= picture["x"] + picture["width"] + 1
+
+
+def test_without_a_test_split_the_report_says_so(workspace):
+    labels = workspace / "raw/labels.csv"
+    labels.write_text(labels.read_text().replace("test", "train"))
+    run_stages(workspace)
+    assert list(json.loads((workspace / "reports/own/metrics.json").read_text())["lgnet"]) == ["val"]
+    assert "has no test split" in (workspace / "reports/own/report.html").read_text()

@@ -1,0 +1,182 @@
+import json
+import signal
+import sys
+
+import pytest
+import safetensors.torch
+import torch
+
+from lgnet import Predictor, network
+from lgnet.card import read_model_header
+from lgnet.modelfile import load_model
+from lgnet_trainer import loop
+from support import ENVIRONMENT, make_workspace, python_command, run, run_stages, shell
+
+MODEL, STAGE1 = "data/own/model.safetensors", "data/own/stage1.safetensors"
+
+
+def test_stage2_never_runs_or_changes_the_global_branch(workspace, monkeypatch):
+    for name in ("forward", "locate"):
+        monkeypatch.delattr(network.GlobalBranch, name)
+    for name in ("lgnet.guidance.iou", "lgnet.guidance.intersection", "cv2.ximgproc.createEdgeBoxes"):
+        monkeypatch.delattr(name)
+    (workspace / "data/own/cams.h5").unlink()
+    run(workspace, "lgnet-train", "stage2", "--set=stage2.loss=sum")
+    before, after = (safetensors.torch.load_file(workspace / name) for name in (STAGE1, MODEL))
+    keys = [key for key in before if key.startswith("global_branch.")]
+    assert any("running_var" in key for key in keys)
+    assert all(torch.equal(before[key], after[key]) for key in keys)
+
+
+def test_the_trainer_and_cams_run_without_dask_dvc_and_contrib(workspace):
+    blocked = "dask distributed dvc pydantic scipy pandas matplotlib openpyxl onnxruntime"
+    stages = [
+        ("lgnet_trainer", "stage1"),
+        ("lgnet_pipeline", "cams"),
+        ("lgnet_trainer", "stage2"),
+        ("lgnet_trainer", "evaluate"),
+    ]
+    script = (
+        "import sys, importlib, cv2; del cv2.ximgproc\n"
+        f"sys.modules.update(dict.fromkeys({blocked.split()}))\n"
+        f"for package, stage in {stages}:\n"
+        "    importlib.import_module(package + '.cli').main([stage, '--force'], standalone_mode=False)"
+    )
+    assert shell(workspace, sys.executable, "-c", script).count(": wrote") == 4
+
+
+def test_the_seed_decides_the_result(workspace, finished):
+    run(workspace, "lgnet-train", "stage1", "--force")
+    assert (workspace / STAGE1).read_bytes() == (finished / STAGE1).read_bytes()
+    run(workspace, "lgnet-train", "stage1", "--set=seed=1")
+    ours, theirs = (
+        load_model(folder / STAGE1).global_branch.linear.weight for folder in (workspace, finished)
+    )
+    assert not torch.allclose(ours, theirs)
+
+
+def test_the_best_epoch_is_the_one_saved(workspace, monkeypatch):
+    real, epochs = loop.predict_logits, []
+
+    def best_in_the_second_epoch(branch, data, rows, team):
+        epochs.append(branch.linear.weight.detach().clone())
+        return real(branch, data, rows, team) * 0 + torch.from_numpy(data.index.labels[rows]) * (
+            len(epochs) == 2
+        )
+
+    monkeypatch.setattr(loop, "predict_logits", best_in_the_second_epoch)
+    run(workspace, "lgnet-train", "stage1", "--set=stage1.epochs=3")
+    assert torch.equal(load_model(workspace / STAGE1).global_branch.linear.weight, epochs[1])
+
+
+@pytest.mark.parametrize(("stage", "sent"), [("stage1", signal.SIGKILL), ("stage2", signal.SIGINT)])
+def test_a_killed_run_resumes_to_the_same_bytes(workspace, stage, sent):
+    options = [
+        stage,
+        *(f"--set={stage}.{option}" for option in ("epochs=3", "ema=0.3", "dropout=0.3", "erase=0.5")),
+    ]
+    output = workspace / (STAGE1 if stage == "stage1" else MODEL)
+    run(workspace, "lgnet-train", *options)
+    expected = output.read_bytes()
+    output.unlink()
+    setup = (
+        "import itertools, os; from lgnet_trainer import loop\n"
+        "loop.CHECK_STEPS, loop.SAVE_SECONDS, real, steps = 2, 0, loop.train_step, itertools.count()\n"
+        f"loop.train_step = lambda *a: os.kill(os.getpid(), {sent.value}) if next(steps) == 5 else real(*a)"
+    )
+    assert "Traceback" not in shell(workspace, *python_command(setup, "lgnet_trainer", *options), fails=True)
+    assert not output.exists()
+    assert "resuming at step 5 of 9" in run(workspace, "lgnet-train", *options).output
+    assert output.read_bytes() == expected
+
+
+def test_a_loss_that_is_not_finite_stops_the_run_and_keeps_the_checkpoint(workspace, finished, monkeypatch):
+    real, losses = loop.train_step, iter([1, 1, 1, float("nan"), 1, 1])
+    monkeypatch.setattr(loop, "train_step", lambda *arguments: real(*arguments) * next(losses))
+    monkeypatch.setattr(loop, "SAVE_SECONDS", 0)
+    assert "not finite" in run(workspace, "lgnet-train", "stage1", "--force", fails=True).output
+    (checkpoint,) = workspace.glob("data/own/work/stage1/*/checkpoint.pt")
+    assert torch.load(checkpoint, weights_only=True)["state"]["step"] == 3
+    assert (workspace / STAGE1).read_bytes() == (finished / STAGE1).read_bytes()
+    monkeypatch.undo()
+    assert "resuming" not in run(workspace, "lgnet-train", "stage1", "--set=stage1.lr=1e-3").output
+
+
+def test_two_processes_train_one_model_and_evaluate_exactly(workspace):
+    def torchrun(stage):
+        launch = [
+            "torchrun",
+            "--nproc-per-node=2",
+            "--rdzv-backend=c10d",
+            "--rdzv-endpoint=127.0.0.1:0",
+            "--local-addr=127.0.0.1",
+        ]
+        environment = ENVIRONMENT | {"GLOO_SOCKET_IFNAME": "lo"}
+        shell(
+            workspace,
+            *launch,
+            "-m",
+            "lgnet_trainer",
+            stage,
+            "--device=cpu",
+            "--force",
+            environment=environment,
+        )
+
+    def scores():
+        return json.loads((workspace / "reports/own/metrics.json").read_text())["lgnet"]["test"]
+
+    before = (workspace / MODEL).read_bytes()
+    torchrun("stage2")
+    assert (workspace / MODEL).read_bytes() != before
+    torchrun("evaluate")
+    together = scores()
+    run(workspace, "lgnet-train", "evaluate")
+    assert all(together[key] == pytest.approx(scores()[key]) for key in ("images", "mA", "f1", "mAP"))
+
+
+def test_training_starts_from_a_model_with_other_attributes(tmp_path, demo_model):
+    make_workspace(tmp_path, attributes=["new", "BOOTS", "a", "b", "c", "d"])
+    options = [f"--set=stage1.{option}" for option in (f"weights={demo_model}", "lr=1e-8", "epochs=1")]
+    run(tmp_path, "lgnet-pipeline", "index")
+    assert "for 1 attributes" in run(tmp_path, "lgnet-train", "stage1", *options).output
+    ours, theirs = (load_model(path).global_branch for path in (tmp_path / STAGE1, demo_model))
+    assert torch.allclose(ours.linear.weight[1], theirs.linear.weight[5], atol=1e-5)
+    assert torch.allclose(ours.backbone.layers[4][0].weight, theirs.backbone.layers[4][0].weight, atol=1e-5)
+    assert read_model_header(tmp_path / STAGE1).step.settings["stage1.weights"].startswith("sha256:")
+
+
+def test_the_paper_preset_runs_for_a_few_steps(tmp_path):
+    make_workspace(tmp_path, count=8)
+    (tmp_path / "params.yaml").write_text(
+        "datasets: {own: {root: raw}}\npreset: paper\nproposals: {count: 4}\nevaluate: {resamples: 20}\n"
+        "stage1: {weights: random, epochs: 1, batch: 2}\nstage2: {weights: random, epochs: 1, batch: 2}"
+    )
+    run_stages(tmp_path)
+    predictor = Predictor(tmp_path / MODEL)
+    assert predictor.run([predictor.prepare(tmp_path / "raw/00.png")])["maps"].shape == (1, 9, 14, 14)
+    assert set(predictor.card.thresholds) == {0.5}
+
+
+def test_an_absent_device_is_an_error(workspace):
+    assert (
+        "no device 'cuda:9'" in run(workspace, "lgnet-train", "stage1", "--device=cuda:9", fails=True).output
+    )
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+@pytest.mark.parametrize("head", ["dense", "roi"])
+def test_a_model_trained_on_a_gpu_predicts_alike_on_both_devices(workspace, head):
+    for stage in (
+        "lgnet-train stage1",
+        "lgnet-pipeline cams",
+        "lgnet-pipeline affinity",
+        "lgnet-train stage2",
+    ):
+        device = [] if "affinity" in stage else ["--device=cuda"]
+        run(workspace, *stage.split(), "--force", f"--set=stage2.head={head}", *device)
+    on_gpu, on_cpu = (
+        Predictor(workspace / MODEL, name).predict(workspace / "raw/00.png") for name in ("cuda", "cpu")
+    )
+    for name, found in on_cpu.attributes.items():
+        assert on_gpu[name].probability == pytest.approx(found.probability, abs=1e-3)
