@@ -87,14 +87,14 @@ def _own(branch: Branch, weights: str) -> tuple[Normalise, nn.Sequential]:
 
 
 def _tiny(stride: int) -> nn.Sequential:
-    """A small network for the demo. Each cell sees little more than its own patch."""
-    plan = [(16, 3, 2), (24, 3, 2), (32, 3, 2), (64, 3, 2), (64, 3, stride // 16)]
-    layers, inputs = [], 3
-    for outputs, kernel, step in plan:
-        conv = nn.Conv2d(inputs, outputs, kernel, step, kernel // 2, bias=False)
-        layers.append(nn.Sequential(conv, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True)))
-        inputs = outputs
-    return nn.Sequential(*layers)
+    """A small network for the demo. Its features see 14 px, so a cell shows how much it holds of a thing."""
+
+    def unit(inputs: int, outputs: int, kernel: int, step: int) -> nn.Sequential:
+        conv = nn.Conv2d(inputs, outputs, kernel, step, (kernel - 1) // 2, bias=False)
+        return nn.Sequential(conv, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
+
+    pool = nn.AvgPool2d(stride // 4, ceil_mode=True)
+    return nn.Sequential(unit(3, 16, 4, 2), unit(16, 24, 2, 2), unit(24, 32, 3, 1), pool)
 
 
 def _timm(branch: Branch, weights: str) -> tuple[Normalise, nn.Sequential]:

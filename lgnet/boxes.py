@@ -39,7 +39,7 @@ def into_window(boxes: Tensor, window: Tensor) -> Tensor:
     """(B, N, 4) boxes as shares of (B, 4) windows: clipped, and padding where they lie mostly outside."""
     origin, extent = _frame(window)
     moved = (boxes - origin) / extent
-    clipped = moved.clamp(0, 1)
+    clipped = moved.clamp(0.0, 1.0)
     return clipped * (area(clipped) >= 0.5 * area(moved))[..., None]
 
 

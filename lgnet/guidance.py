@@ -29,7 +29,7 @@ def activation_boxes(maps: Tensor, settings: Cams) -> Tensor:
         if not settings.subcell:
             return 0.5
         drop = maps - padded[..., 1 + dy : 1 + dy + height, 1 + dx : 1 + dx + width]
-        return ((maps - level) / drop.clamp(min=1e-6)).clamp(0.25, 1)
+        return ((maps - level) / drop.clamp(min=1e-6)).clamp(0.25, 1.0)
 
     ys = torch.arange(height, device=maps.device)[:, None] + 0.5
     xs = torch.arange(width, device=maps.device)[None, :] + 0.5
@@ -39,7 +39,7 @@ def activation_boxes(maps: Tensor, settings: Cams) -> Tensor:
         torch.where(active, (xs + reach(0, 1)) / width, 0).amax((2, 3)),
         torch.where(active, (ys + reach(1, 0)) / height, 0).amax((2, 3)),
     ]
-    return torch.stack(edges, dim=-1).clamp(0, 1)
+    return torch.stack(edges, dim=-1).clamp(0.0, 1.0)
 
 
 def _connected(seeds: Tensor, active: Tensor) -> Tensor:

@@ -85,7 +85,7 @@ def load_params(path: Path, dataset: str | None = None, overrides: Sequence[str]
         values = _merge(values, value)
         overridden.add(key)
 
-    values.setdefault("preset", "demo" if name == "demo" else "fast")
+    values["preset"] = values.get("preset") or ("demo" if name == "demo" else "fast")
     preset = build(Settings, {"preset": values["preset"]}).preset
     return Params(name, build(Settings, _merge(PRESETS[preset], values)), frozenset(overridden))
 
@@ -104,6 +104,6 @@ def _merge(base: Mapping[str, Any], top: Mapping[str, Any]) -> dict[str, Any]:
         if isinstance(value, Mapping):
             below = merged.get(key)
             merged[key] = _merge(below if isinstance(below, Mapping) else {}, value)
-        elif value is not None:
+        elif value is not None or key not in merged:
             merged[key] = value
     return merged

@@ -7,10 +7,11 @@ _DEMO = {
     "weights": "random",
     "size": (128, 64),
     "epochs": 10,
-    "lr": 5e-3,
+    "lr": 1e-2,
     "dropout": 0,
     "shift": 6,
     "zoom": 0,
+    "erase": 0,
 }
 
 _PAPER = {
@@ -35,10 +36,12 @@ _PAPER = {
     "thresholds": "plain",
 }
 
-_ACCURATE = {"backbone": "convnext_tiny.fb_in22k_ft_in1k", "stride": 32, "lr": 2e-4, "head_lr": 10}
+# The local branch sees more pixels than the global one, so that it has something to add.
+_FINER = {"size": (256, 128), "stride": 32, "shift": 10}
+_ACCURATE = _FINER | {"backbone": "convnext_tiny.fb_in22k_ft_in1k", "lr": 2e-4, "head_lr": 10, "effort": 8}
 
 PRESETS: dict[str, dict[str, dict[str, Any]]] = {
-    "fast": {},
+    "fast": {"stage2": _FINER},
     "accurate": {"stage2": _ACCURATE},
     "paper": {
         "proposals": {"size": (256, 256), "min_area": 1000 / 256**2, "step": 0.65},

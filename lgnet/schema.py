@@ -20,7 +20,7 @@ def setting(default: T, meaning: str, low: float = -math.inf, high: float = math
 
 
 def build(cls: type[T], values: Any, prefix: str = "") -> T:
-    """An instance of the dataclass `cls`. An unknown key or a bad value is an error that names it."""
+    """An instance of `cls`. None means the default. An unknown key or a bad value is an error that names it."""
     if not isinstance(values, Mapping):
         raise LGNetError(f"'{prefix.rstrip('.')}' must hold keys and values, not {values!r}.")
     fields = {field.name: field for field in dataclasses.fields(cls)}  # type: ignore[arg-type]
@@ -31,7 +31,8 @@ def build(cls: type[T], values: Any, prefix: str = "") -> T:
             hint = suggestion(prefix + key, [prefix + name for name in fields])
             raise LGNetError(f"Unknown setting '{prefix}{key}'. {hint}")
         limits = fields[key].metadata.get("range", (-math.inf, math.inf))
-        checked[key] = _convert(value, hints[key], prefix + key, limits)
+        if value is not None:
+            checked[key] = _convert(value, hints[key], prefix + key, limits)
     return cls(**checked)
 
 
@@ -41,7 +42,7 @@ def _convert(value: Any, kind: Any, key: str, limits: tuple[float, float]) -> An
 
     options = get_args(kind)
     if type(None) in options:
-        return None if value is None else _convert(value, options[0], key, limits)
+        return _convert(value, options[0], key, limits)
     if isinstance(kind, type) and dataclasses.is_dataclass(kind):
         return build(kind, value, key + ".")
     if get_origin(kind) is tuple:

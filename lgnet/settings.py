@@ -1,4 +1,4 @@
-"""Every setting, with its type, range and meaning. The defaults are the `fast` preset."""
+"""Every setting, with its type, range and meaning. Presets change these defaults."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -86,7 +86,7 @@ class Training:
         "imagenet", "The start: imagenet, random, stage1, or a file with backbone weights or a model."
     )
     epochs: int = setting(0, "0 derives the number from `effort` and the dataset's size.", 0, 1000)
-    effort: float = setting(10, "Epochs for 1,000 training images. Larger sets take fewer.", 0.1, 1000)
+    effort: float = setting(12, "Epochs for 1,000 training images. Larger sets take fewer.", 0.1, 1000)
     batch: int = setting(32, "Images per step, over all processes.", 2, 4096)
     optimiser: Literal["adamw", "sgd"] = setting("adamw", "sgd has momentum 0.9.")
     lr: float = setting(2e-3, "The backbone's highest learning rate.", 1e-8, 10)
@@ -100,7 +100,7 @@ class Training:
     shift: float = setting(8, "The largest random shift, in input pixels.", 0, 128)
     zoom: float = setting(0.1, "The largest random change of scale.", 0, 0.5)
     lighting: float = setting(0.2, "The largest random change of brightness.", 0, 0.9)
-    erase: float = setting(0, "Share of images with a random rectangle erased.", 0, 1)
+    erase: float = setting(0.5, "Share of images with a random rectangle erased.", 0, 1)
     thresholds: Literal["fitted", "plain"] = setting(
         "fitted", "fitted calibrates on validation data; plain cuts the raw sigmoid at 0.5."
     )

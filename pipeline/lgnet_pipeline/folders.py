@@ -15,17 +15,17 @@ def folded(name: str) -> str:
     return unicodedata.normalize("NFC", name).casefold()
 
 
-def child(folder: Path, *patterns: str) -> Path | None:
-    """The entry that matches the first of the glob patterns to match any, in any letter case."""
+def children(folder: Path, *patterns: str) -> list[Path]:
+    """What the glob patterns match in any letter case, in the patterns' order."""
+    found = []
     for pattern in patterns:
         any_case = "".join(f"[{c.lower()}{c.upper()}]" if c.isalpha() else c for c in pattern)
-        found = sorted(path for path in folder.glob(any_case) if not path.name.startswith((".", "~$")))
-        if len(found) > 1:
-            names = " and ".join(str(path.relative_to(folder)) for path in found)
-            raise LGNetError(f"{folder} holds {names}. Choose one with the dataset's `file` setting.")
-        if found:
-            return found[0]
-    return None
+        found += sorted(folder.glob(any_case))
+    return found
+
+
+def child(folder: Path, *patterns: str) -> Path | None:
+    return next(iter(children(folder, *patterns)), None)
 
 
 class ImageFolder:

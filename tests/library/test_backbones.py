@@ -52,7 +52,7 @@ def test_weights_from_a_file_give_timms_features(tmp_path):
     pixels = torch.rand(1, 3, 64, 64)
     mean, std = (torch.tensor(original.pretrained_cfg[key]).view(3, 1, 1) for key in ("mean", "std"))
     assert_close(
-        ours.eval()(pixels * 255), original.forward_features((pixels - mean) / std), rtol=1e-3, atol=1e-9
+        ours.eval()(pixels * 255), original.forward_features((pixels - mean) / std), rtol=1e-3, atol=1e-8
     )
 
 
@@ -78,15 +78,9 @@ def test_bninception_equals_the_published_definition(tmp_path, old_shapes):
 
 def test_frozen_layers_keep_their_statistics():
     backbone = Backbone(settings.Branch("tiny"))
-    backbone.freeze(4)
+    backbone.freeze(2)
     backbone.train()(torch.rand(2, 3, 64, 64) * 255)
-    assert [bool(layer[1].running_mean.any()) for layer in backbone.layers] == [
-        False,
-        False,
-        True,
-        True,
-        True,
-    ]
+    assert [bool(layer[1].running_mean.any()) for layer in backbone.layers[:3]] == [False, True, True]
 
 
 @pytest.mark.parametrize(

@@ -28,7 +28,7 @@ def tiled(branch, pixels, boxes, weights):
     if branch.branch.head == "roi":
         trunk, last_block = branch.backbone.split()
         features = trunk(branch.backbone.normalise(pixels))
-        rois = [image[keep] * torch.tensor([3, 4, 3, 4]) for image, keep in zip(boxes, real, strict=True)]
+        rois = [image[keep] * torch.tensor([12, 16, 12, 16]) for image, keep in zip(boxes, real, strict=True)]
         found = last_block(roi_align(features, rois, 3, sampling_ratio=2, aligned=True)).mean((2, 3))
     else:  # box corners are twelfths, so a 12 x 12 copy of the 4 x 3 map can be sliced exactly
         features = branch.backbone(pixels).repeat_interleave(3, 2).repeat_interleave(4, 3)
@@ -65,9 +65,9 @@ def test_roi_micro_batches_change_nothing_but_batch_statistics(monkeypatch):
     assert_close(outputs_and_gradients(branch, branch(pixels, WHOLE, boxes, weights)), expected)
 
     logits = once(pixels, WHOLE, boxes, weights)
-    before = once.backbone.layers[-1][1].running_mean.clone()
+    before = once.backbone.layers[2][1].running_mean.clone()
     logits.sum().backward()  # runs the last block again
-    assert_close(once.backbone.layers[-1][1].running_mean, before)
+    assert_close(once.backbone.layers[2][1].running_mean, before)
 
 
 @pytest.mark.parametrize("head", ["dense", "roi"])

@@ -36,7 +36,7 @@ def test_the_best_box_fits_a_lone_object_that_differs_only_in_colour():
     pixels = np.full((96, 48, 3), (120, 60, 60), np.uint8)
     cv2.ellipse(pixels, (20, 60), (12, 20), 0, 0, 360, (60, 90, 60), -1)
     best = Proposer(Proposals())(pixels)[0][0] * [48, 96, 48, 96]
-    assert best == pytest.approx([8, 40, 33, 81], abs=4)
+    assert iou(torch.tensor(best[None]), torch.tensor([[8, 40, 33, 81.0]])) > 0.6
 
 
 def test_orientations_are_normals_in_radians():

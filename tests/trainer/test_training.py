@@ -70,7 +70,8 @@ def test_the_best_epoch_is_the_one_saved(workspace, monkeypatch):
 
 
 @pytest.mark.parametrize(("stage", "sent"), [("stage1", signal.SIGKILL), ("stage2", signal.SIGINT)])
-def test_a_killed_run_resumes_to_the_same_bytes(workspace, stage, sent):
+def test_a_killed_run_resumes_to_the_same_bytes(workspace, monkeypatch, stage, sent):
+    monkeypatch.setattr(loop, "CHECK_STEPS", 2)
     options = [
         stage,
         *(f"--set={stage}.{option}" for option in ("epochs=3", "ema=0.3", "dropout=0.3", "erase=0.5")),
@@ -142,7 +143,7 @@ def test_training_starts_from_a_model_with_other_attributes(tmp_path, demo_model
     assert "for 1 attributes" in run(tmp_path, "lgnet-train", "stage1", *options).output
     ours, theirs = (load_model(path).global_branch for path in (tmp_path / STAGE1, demo_model))
     assert torch.allclose(ours.linear.weight[1], theirs.linear.weight[5], atol=1e-5)
-    assert torch.allclose(ours.backbone.layers[4][0].weight, theirs.backbone.layers[4][0].weight, atol=1e-5)
+    assert torch.allclose(ours.backbone.layers[2][0].weight, theirs.backbone.layers[2][0].weight, atol=1e-5)
     assert read_model_header(tmp_path / STAGE1).step.settings["stage1.weights"].startswith("sha256:")
 
 
@@ -154,7 +155,12 @@ def test_the_paper_preset_runs_for_a_few_steps(tmp_path):
     )
     run_stages(tmp_path)
     predictor = Predictor(tmp_path / MODEL)
-    assert predictor.run([predictor.prepare(tmp_path / "raw/00.png")])["maps"].shape == (1, 9, 14, 14)
+    assert predictor.run([predictor.prepare(tmp_path / "raw/00.png")])["maps"].shape == (
+        1,
+        len(predictor.attributes),
+        14,
+        14,
+    )
     assert set(predictor.card.thresholds) == {0.5}
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from lgnet.errors import LGNetError
 from lgnet.settings import Dataset
 from lgnet_pipeline.annotations import Annotations
-from lgnet_pipeline.folders import child
+from lgnet_pipeline.folders import children
 from lgnet_pipeline.readers import market, pa100k, paddleclas, peta, rap, table, upar
 
 
@@ -26,7 +26,7 @@ _RAP = Format(
 FORMATS = {
     "table": Format(
         table.read,
-        ("labels.[ct]sv", "labels.xlsx", "labels.txt"),
+        ("labels.csv", "labels.tsv", "labels.xlsx"),
         "Your own dataset is a folder of images with a table of labels",
     ),
     "pa100k": Format(
@@ -69,11 +69,13 @@ def locate(name: str, root: Path, settings: Dataset) -> tuple[Format, Path]:
             raise LGNetError(f"The dataset's `file` must name a file within {root}, and {file} is none.")
         return formats[0], file
     for candidate in formats:
-        for pattern in candidate.files:
-            # PETA has one Label.txt per subset, and its reader finds the others.
-            found = min(root.glob(pattern), default=None) if "Label.txt" in pattern else child(root, pattern)
-            if found:
-                return candidate, found
+        # PETA has one Label.txt per subset, and its reader finds the others.
+        found = children(root, *candidate.files)[: 1 if candidate.read is peta.read else None]
+        if len(found) > 1:
+            names = " and ".join(str(path.relative_to(root)) for path in found)
+            raise LGNetError(f"{root} holds {names}. Choose one with the dataset's `file` setting.")
+        if found:
+            return candidate, found[0]
     patterns = ", ".join(dict.fromkeys(pattern for candidate in formats for pattern in candidate.files))
     state = "holds no annotations" if root.is_dir() else "is not a folder"
     raise LGNetError(
