@@ -15,13 +15,12 @@ import numpy as np
 import onnxruntime
 import timm
 import torch
-from timing import photos, race
 
 from lgnet import Predictor
-from lgnet.commands import keep_freed_memory
 from lgnet.console import print_table
 from lgnet.export import export_model
 from lgnet.threads import batched, cores
+from timing import folder_argument, photos, race
 
 BASELINES = {"resnet50": "ResNet-50", "lcnet_100": "PP-LCNet"}
 HEIGHT, WIDTH = 256, 192
@@ -83,9 +82,8 @@ def latency(run: Run, paths: list[Path]) -> float:
 
 @click.command(help=__doc__)
 @click.argument("model", type=click.Path(exists=True, path_type=Path))
-@click.argument("folder", type=click.Path(exists=True, path_type=Path))
+@folder_argument
 def main(model: Path, folder: Path) -> None:
-    keep_freed_memory()
     warnings.simplefilter("ignore")
     paths = photos(folder, 128)
     with tempfile.TemporaryDirectory() as temporary:
@@ -111,7 +109,3 @@ def main(model: Path, folder: Path) -> None:
         for name, value in seconds.items()
     ]
     print_table(["model", "runtime", "images/s", "x ResNet-50", "ms at batch 1"], rows, f"{cores()} cores")
-
-
-if __name__ == "__main__":
-    main()

@@ -1,17 +1,15 @@
 """Proposals against a plain loop with OpenCV's defaults at the images' own size, from JPEG files."""
 
-import subprocess
 import tempfile
 from pathlib import Path
 
 import click
 import cv2
-from timing import photos, race, show, vary
 
-from lgnet.commands import module_command
 from lgnet.images import decode
 from lgnet.proposals import Proposer, gradient_edges
 from lgnet.settings import Proposals
+from timing import folder_argument, photos, race, run_stage, show, vary
 
 
 def opencv_defaults(path: Path) -> object:
@@ -20,7 +18,7 @@ def opencv_defaults(path: Path) -> object:
 
 
 @click.command(help=__doc__)
-@click.argument("folder", type=click.Path(exists=True, path_type=Path))
+@folder_argument
 @click.option("--images", default=20_000, help="Size of the dataset for the whole command.")
 def main(folder: Path, images: int) -> None:
     cv2.setNumThreads(1)
@@ -32,19 +30,11 @@ def main(folder: Path, images: int) -> None:
     rates = {name: len(paths) / seconds for name, seconds in race(entries, 1).items()}
     with tempfile.TemporaryDirectory() as work:
         vary(paths, Path(work, "data/raw/own"), images)
-
-        def command(*arguments: str) -> None:
-            line = module_command("lgnet_pipeline", *arguments, "--dataset=own", "--force")
-            subprocess.run(line, cwd=work, check=True, capture_output=True)
-
-        command("index")
+        run_stage(work, "index", "--dataset=own")
+        command = [work, "proposals", "--dataset=own", "--force"]
         entries = {
-            "the command, 1 worker": lambda: command("proposals", "--workers=1"),
-            "the command, 2 workers": lambda: command("proposals", "--workers=2"),
+            "the command, 1 worker": lambda: run_stage(*command, "--workers=1"),
+            "the command, 2 workers": lambda: run_stage(*command, "--workers=2"),
         }
         rates |= {name: images / seconds for name, seconds in race(entries, 1, warm_up=False).items()}
     show(f"Proposals; the command on {images:,} images", rates, "OpenCV's defaults, 1 core")
-
-
-if __name__ == "__main__":
-    main()

@@ -7,14 +7,14 @@ from pathlib import Path
 
 import click
 import psutil
-from timing import photos, vary
 
 from lgnet.commands import module_command
 from lgnet.console import print_table
 from lgnet.stages import KINDS
+from timing import folder_argument, photos, run_stage, stage_command, vary
 
 # The small network keeps the run short, and leaves the stages' own overheads in plain view.
-PARAMS = "datasets: {own: {root: raw}}\npreset: demo\nstage1: {epochs: 1}\nstage2: {epochs: 1}"
+SMALL = ["--set=preset=demo", "--set=stage1.epochs=1", "--set=stage2.epochs=1"]
 
 
 def measure(command: list[str], folder: str) -> tuple[float, float]:
@@ -37,26 +37,23 @@ def measure(command: list[str], folder: str) -> tuple[float, float]:
 
 
 @click.command(help=__doc__)
-@click.argument("folder", type=click.Path(exists=True, path_type=Path))
+@folder_argument
 @click.option("--images", "sizes", multiple=True, default=[10_000, 100_000], type=int)
-@click.option("--until", default="stage2", type=click.Choice(list(KINDS)[1:]))
-def main(folder: Path, sizes: list[int], until: str) -> None:
-    kinds = list(KINDS)[1 : list(KINDS).index(until) + 1]
+def main(folder: Path, sizes: list[int]) -> None:
     for size in sizes:
         rows = []
         with tempfile.TemporaryDirectory() as work:
-            vary(photos(folder, 2000), Path(work, "raw"), size)
-            Path(work, "params.yaml").write_text(PARAMS)
-            for kind in kinds:
-                package = "lgnet_trainer" if kind.startswith("stage") else "lgnet_pipeline"
-                seconds, megabytes = measure(module_command(package, kind), work)
-                files = [KINDS[name].file for name in KINDS if KINDS[name].stage == kind]
+            run_stage(work, "init", ".", "--dataset=own")
+            vary(photos(folder, 2000), Path(work, "data/raw/own"), size)
+            for kind in list(KINDS)[1:]:
+                seconds, megabytes = measure(stage_command(kind, *SMALL), work)
+                files = [Path(work, "data/own", made.file) for made in KINDS.values() if made.stage == kind]
                 stored = [
-                    f"{f} {Path(work, 'data/own', f).stat().st_size / size:,.0f}" for f in files if ".h5" in f
+                    f"{file.name} {file.stat().st_size / size:,.0f}" for file in files if file.suffix == ".h5"
                 ]
                 rows.append([kind, f"{seconds:.1f}", f"{megabytes:,.0f}", ", ".join(stored)])
-        print_table(["stage", "seconds", "peak MB", "bytes an image"], rows, f"{size:,} images")
-
-
-if __name__ == "__main__":
-    main()
+            run_stage(work, "evaluate", "--set=evaluate.resamples=20")
+            measure(module_command("dvc", "commit", "--force"), work)  # as if DVC had run the stages
+            seconds, megabytes = measure(module_command("dvc", "repro"), work)
+            rows.append(["dvc repro, nothing to do", f"{seconds:.1f}", f"{megabytes:,.0f}", ""])
+        print_table(["command", "seconds", "peak MB", "bytes an image"], rows, f"{size:,} images")

@@ -1,16 +1,34 @@
-"""Side-by-side timing."""
+"""Side-by-side timing, and data to time on."""
 
 import platform
 import statistics
+import subprocess
 import time
 from collections.abc import Callable
 from pathlib import Path
 
+import click
 import numpy as np
 from PIL import Image, ImageEnhance
 
+from lgnet.commands import module_command
 from lgnet.console import print_table
 from lgnet.threads import cores
+
+weights_option = click.option("--weights", default="imagenet", help="A file of the fast backbone's weights.")
+folder_argument = click.argument("folder", type=click.Path(exists=True, file_okay=False, path_type=Path))
+
+
+def stage_command(stage: str, *options: str) -> list[str]:
+    return module_command(
+        "lgnet_trainer" if stage in ("stage1", "stage2", "evaluate") else "lgnet_pipeline", stage, *options
+    )
+
+
+def run_stage(workspace: str, stage: str, *options: str) -> None:
+    done = subprocess.run(stage_command(stage, *options), cwd=workspace, capture_output=True, text=True)
+    if done.returncode:
+        raise SystemExit(done.stderr)
 
 
 def race(entries: dict[str, Callable[[], object]], rounds: int, warm_up: bool = True) -> dict[str, float]:
@@ -38,13 +56,18 @@ def photos(folder: Path, count: int) -> list[Path]:
 
 
 def vary(sources: list[Path], root: Path, count: int, attributes: int = 26) -> None:
-    """Writes a dataset of `count` different crops of the sources, with random labels."""
+    """Writes a dataset of `count` different crops of the sources, with random labels and a tenth for validation."""
     random, originals = np.random.default_rng(0), [Image.open(path).convert("RGB") for path in sources]
     (root / "images").mkdir(parents=True)
-    lines = ["image," + ",".join(f"a{column}" for column in range(attributes))]
+    lines = ["image,split," + ",".join(f"a{column}" for column in range(attributes))]
     for number in range(count):
         image, (left, top, right, bottom) = originals[number % len(originals)], random.integers(0, 5, 4)
         image = image.crop((left, top, image.width - right, image.height - bottom))
         ImageEnhance.Brightness(image).enhance(random.uniform(0.8, 1.2)).save(root / f"images/{number}.jpg")
-        lines.append(f"images/{number}.jpg," + ",".join(map(str, random.binomial(1, 0.2, attributes))))
+        cells = [
+            f"images/{number}.jpg",
+            "train" if number % 10 else "val",
+            *random.binomial(1, 0.2, attributes),
+        ]
+        lines.append(",".join(map(str, cells)))
     (root / "labels.csv").write_text("\n".join(lines))

@@ -1,104 +1,128 @@
 """Stage 2's training step against a plain classifier's, and against the authors' graph."""
 
+import resource
 from collections.abc import Callable
 from dataclasses import replace
 
 import click
 import torch
 import torch.nn.functional as F
-from timing import race, show
 from torchvision.ops import roi_pool
 
 from lgnet import network, settings
-from lgnet.commands import device_option, keep_freed_memory
+from lgnet.commands import device_option
 from lgnet.devices import choose_device, mixed_precision, place
 from lgnet.guidance import activation_boxes, affinity
 from lgnet.images import canvas_size
-from lgnet.params import preset_settings
+from lgnet.presets import PRESETS
 from lgnet.proposals import grid_boxes
 from lgnet_trainer.loss import weighted_loss
-from lgnet_trainer.start import part_of
 from lgnet_trainer.steps import make_optimiser, train_step
+from timing import race, show, weights_option
 
 ATTRIBUTES, PROPOSALS = 26, 100
 
 
-def steps(stage2: settings.Stage2, size: int, device: torch.device, authors: bool) -> dict[str, Callable]:
-    """All share the backbone, its frozen layers, the memory format, the optimiser and the loss."""
-    rates = torch.full((ATTRIBUTES,), 0.2, device=device)
+def make_batch(stage: settings.Stage2, size: int, device: torch.device) -> dict[str, torch.Tensor]:
     batch = {
-        "canvas": torch.randint(256, (size, *canvas_size(stage2), 3), dtype=torch.uint8),
+        "canvas": torch.randint(256, (size, *canvas_size(stage), 3), dtype=torch.uint8),
         "labels": torch.randint(2, (size, ATTRIBUTES)),
         "proposals": torch.from_numpy(grid_boxes(PROPOSALS)).repeat(size, 1, 1),
         "affinity": torch.rand(size, ATTRIBUTES, PROPOSALS).half(),
         "global_logits": torch.randn(size, ATTRIBUTES),
     }
-    batch = {name: tensor.to(device) for name, tensor in batch.items()}
-    pixels = network.centre_view(batch["canvas"], stage2)[0].float()
+    return {name: tensor.to(device) for name, tensor in batch.items()}
 
-    def prepare(kind, **changes):
-        branch = kind(part_of(replace(stage2, **changes), settings.LocalBranch), ATTRIBUTES)
-        branch.backbone.freeze(stage2.freeze)
-        return place(branch, device).train(), make_optimiser(branch, stage2)
 
-    def bare(forward, optimiser):
-        """No augmentation and no gradient clipping, both of which our own steps include."""
+def make_branch(kind: type, stage: settings.Stage2, device: torch.device) -> tuple:
+    branch = kind(stage, ATTRIBUTES, stage.weights)
+    branch.backbone.freeze(stage.freeze)
+    return place(branch, device).train(), make_optimiser(branch, stage)
 
-        def step():
-            with mixed_precision(device):
-                logits = forward()
-            optimiser.zero_grad()
-            (loss := weighted_loss(logits, batch["labels"], rates)).backward()
-            optimiser.step()
-            return loss.item()
 
-        return step
+def bare_step(forward: Callable, optimiser: torch.optim.Optimizer, labels: torch.Tensor) -> Callable:
+    """Without augmentation and gradient clipping, both of which our own step includes."""
+    rates = torch.full((ATTRIBUTES,), 0.2, device=labels.device)
 
-    def ours(**changes):
-        branch, optimiser = prepare(network.LocalBranch, **changes)
-        return lambda: train_step(branch, optimiser, batch, rates, stage2).item()
+    def step():
+        with mixed_precision(labels.device):
+            logits = forward()
+        optimiser.zero_grad()
+        (loss := weighted_loss(logits, labels, rates)).backward()
+        optimiser.step()
+        return loss
 
-    plain, plain_optimiser = prepare(network.GlobalBranch)
-    entries = {
-        "plain classifier": bare(lambda: plain(pixels), plain_optimiser),
-        "stage 2, dense": ours(head="dense"),
-        "stage 2, roi 3 x 3": ours(head="roi", roi_size=3),
-    }
-    if not authors:
-        return entries
-    frozen, (local, optimiser) = prepare(network.GlobalBranch)[0].eval(), prepare(network.LocalBranch)
+    return step
 
-    def authors_graph():
+
+def our_step(stage: settings.Stage2, batch: dict[str, torch.Tensor]) -> Callable:
+    device = batch["canvas"].device
+    branch, optimiser = make_branch(network.LocalBranch, stage, device)
+    return lambda: train_step(branch, optimiser, batch, torch.full((ATTRIBUTES,), 0.2, device=device), stage)
+
+
+def plain_step(stage: settings.Stage2, batch: dict[str, torch.Tensor]) -> Callable:
+    pixels = network.centre_view(batch["canvas"], stage)[0].float()
+    branch, optimiser = make_branch(network.GlobalBranch, stage, pixels.device)
+    return bare_step(lambda: branch(pixels), optimiser, batch["labels"])
+
+
+def authors_step(stage: settings.Stage2, batch: dict[str, torch.Tensor]) -> Callable:
+    """A live global branch, 100 regions of 14 x 14, and the tiled product."""
+    pixels = network.centre_view(batch["canvas"], stage)[0].float()
+    frozen = make_branch(network.GlobalBranch, stage, pixels.device)[0].eval()
+    local, optimiser = make_branch(network.LocalBranch, stage, pixels.device)
+    trunk, last_block = local.backbone.split()
+
+    def forward():
         with torch.no_grad():
             maps = F.conv2d(frozen.backbone(pixels), frozen.linear.weight[..., None, None]).float()
             boxes = activation_boxes(maps, settings.Cams(0.2, "all", False))
             weights = affinity(boxes, batch["proposals"], settings.Affinity()).float()
-        trunk, last_block = local.backbone.split()
         features = trunk(local.backbone.normalise(pixels)).float()
-        cells = batch["proposals"] * torch.tensor(2 * features.shape[:1:-1], device=device)
+        cells = batch["proposals"] * torch.tensor(2 * features.shape[:1:-1], device=pixels.device)
         regions = roi_pool(features, list(cells), 14).contiguous(memory_format=torch.channels_last)
-        vectors = F.dropout(last_block(regions).mean((2, 3))).unflatten(0, (size, PROPOSALS))
+        vectors = F.dropout(last_block(regions).mean((2, 3))).unflatten(0, (-1, PROPOSALS))
         tile = weights.transpose(1, 2)[..., None] * vectors[:, :, None]
         return (tile.sum(1) * local.linear.weight).sum(-1) + local.linear.bias + maps.mean((2, 3))
 
-    return entries | {"authors' graph": bare(authors_graph, optimiser)}
+    return bare_step(forward, optimiser, batch["labels"])
+
+
+def preset(name: str, weights: str) -> settings.Stage2:
+    return settings.Stage2(**PRESETS[name]["stage2"] | {"weights": weights})
 
 
 @click.command(help=__doc__)
 @device_option
-def main(device: str) -> None:
-    keep_freed_memory()
-    for preset, size, rounds in (("fast", 32, 15), ("paper", 4, 3)):
-        entries = steps(
-            preset_settings(preset).stage2, size, choose_device(device), authors=preset == "paper"
-        )
-        rates = {name: size / seconds for name, seconds in race(entries, rounds).items()}
-        show(
-            f"Training step, {preset} preset, batch {size}",
-            rates,
-            list(rates)[-1 if preset == "paper" else 0],
-        )
+@weights_option
+def main(device: str, weights: str) -> None:
+    for name, start, size, rounds in (("fast", weights, 32, 15), ("paper", "random", 4, 3)):
+        stage = preset(name, start)
+        batch = make_batch(stage, size, choose_device(device))
+        steps = {"authors' graph": authors_step(stage, batch)} if name == "paper" else {}
+        steps |= {
+            "plain classifier": plain_step(stage, batch),
+            "stage 2, dense": our_step(replace(stage, head="dense"), batch),
+            "stage 2, roi 3 x 3": our_step(replace(stage, head="roi", roi_size=3), batch),
+        }
+        # Reading the loss waits for the device.
+        seconds = race({title: lambda step=step: step().item() for title, step in steps.items()}, rounds)
+        rates = {title: size / value for title, value in seconds.items()}
+        show(f"Training step, {name} preset, batch {size}", rates, next(iter(rates)))
 
 
-if __name__ == "__main__":
-    main()
+@click.command()
+@device_option
+@click.option("--batch", default=160)
+def paper_memory(device: str, batch: int) -> None:
+    """The memory of one stage-2 step of the paper preset: 100 regions of 14 x 14 an image."""
+    stage, chosen = preset("paper", "random"), choose_device(device)
+    loss = our_step(stage, make_batch(stage, batch, chosen))().item()
+    on_gpu = chosen.type == "cuda"
+    peak = (
+        torch.cuda.max_memory_allocated()
+        if on_gpu
+        else 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    )
+    click.echo(f"Batch {batch}: loss {loss:.2f}, peak {peak / 1e9:.1f} GB")

@@ -1,6 +1,7 @@
 """HDF5 artefacts: checksummed arrays with one row per image, and a header."""
 
 import hashlib
+import io
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,9 +20,31 @@ from lgnet.provenance import FORMAT_VERSION, Header
 _CHUNK_BYTES = 8192
 
 
+class _Sink(io.FileIO):
+    """Holds back a failed write, such as on a full disk. HDF5 crashes the process once it has seen one."""
+
+    error: OSError | None = None
+
+    def write(self, data: Any) -> int:
+        rest = memoryview(data).cast("B")
+        try:
+            while rest and not self.error:
+                rest = rest[super().write(rest) :]
+        except OSError as error:
+            self.error = error
+        return len(data)
+
+    def truncate(self, size: int | None = None) -> int:
+        return 0 if self.error else super().truncate(size)
+
+    def check(self) -> None:
+        if self.error:
+            raise self.error
+
+
 class Writer:
-    def __init__(self, file: h5py.File) -> None:
-        self._file = file
+    def __init__(self, file: h5py.File, sink: _Sink) -> None:
+        self._file, self._sink = file, sink
         self._hashes: dict[str, Any] = {}
         self.details: dict[str, Any] = {}
 
@@ -46,22 +69,24 @@ class Writer:
             stored.resize(start + len(rows), axis=0)
             stored[start:] = rows
             self._hashes[name].update(rows.data)
+            self._sink.check()
 
-    def seal(self, header: Header) -> Header:
+    def seal(self, header: Header) -> None:
         hashes = {name: digest.hexdigest() for name, digest in self._hashes.items()}
         header = replace(header, details=header.details | self.details).sealed(hashes)
         self.append(header=np.frombuffer(header.dumps().encode(), np.uint8))
         self._file.attrs["format_version"] = FORMAT_VERSION
-        return header
 
 
 @contextmanager
 def write_artefact(path: Path, header: Header) -> Iterator[Writer]:
-    # The 1.10 format checksums HDF5's own metadata too.
-    with atomic(path) as temporary, h5py.File(temporary, "w", libver=("v110", "v110"), locking=False) as file:
-        writer = Writer(file)
-        yield writer
-        writer.seal(header)
+    with atomic(path) as temporary, _Sink(temporary, "w+") as sink:
+        # The 1.10 format checksums HDF5's own metadata too.
+        with h5py.File(sink, "w", libver=("v110", "v110")) as file:
+            writer = Writer(file, sink)
+            yield writer
+            writer.seal(header)
+        sink.check()
 
 
 class Artefact:

@@ -72,7 +72,7 @@ def predict(
         encoding = "utf-8-sig" if form == "csv" else "utf-8"  # Excel needs the mark
         with (
             atomic(output) as path,
-            path.open("w", encoding=encoding, errors="backslashreplace", newline="") as file,
+            path.open("w", encoding=encoding, newline="") as file,
         ):
             write_records(predictions, predictor.attributes, form, file)
     predictions.finish()

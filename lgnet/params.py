@@ -90,10 +90,6 @@ def load_params(path: Path, dataset: str | None = None, overrides: Sequence[str]
     return Params(name, build(Settings, _merge(PRESETS[preset], values)), frozenset(overridden))
 
 
-def preset_settings(preset: str) -> Settings:
-    return build(Settings, PRESETS[preset] | {"preset": preset})
-
-
 def _parse(text: str | bytes, origin: str) -> Any:
     try:
         return yaml.load(text, _Loader)

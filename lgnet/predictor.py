@@ -97,6 +97,8 @@ class Predictor:
 
     def predict(self, image: ImageLike) -> Prediction:
         """One image of one person. Raises `ImageError` if it cannot be read."""
+        if isinstance(image, list | tuple) or getattr(image, "ndim", 0) == 4:
+            raise LGNetError("This takes one image. For several, call `predict_batch`.")
         return self._finish([self.prepare(image)])[0]
 
     def predict_batch(self, images: Iterable[ImageLike]) -> list[Prediction]:

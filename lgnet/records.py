@@ -61,6 +61,7 @@ def _write_table(records: Records, _: Sequence[str], file: TextIO) -> None:
 
 def _as_text(cell: str) -> str:
     """An apostrophe keeps a spreadsheet from running a name as a formula."""
+    cell = cell.encode(errors="backslashreplace").decode()  # a file name need not be valid text
     return "'" + cell if _FORMULA.match(cell) else cell
 
 

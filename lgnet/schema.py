@@ -20,7 +20,7 @@ def setting(default: T, meaning: str, low: float = -math.inf, high: float = math
 
 
 def build(cls: type[T], values: Any, prefix: str = "") -> T:
-    """An instance of `cls`. None means the default. An unknown key or a bad value is an error that names it."""
+    """An instance of `cls`, where None means the default. An error names any unknown key or bad value."""
     if not isinstance(values, Mapping):
         raise LGNetError(f"'{prefix.rstrip('.')}' must hold keys and values, not {values!r}.")
     fields = {field.name: field for field in dataclasses.fields(cls)}  # type: ignore[arg-type]

@@ -85,6 +85,9 @@ class Training:
     weights: str = setting(
         "imagenet", "The start: imagenet, random, stage1, or a file with backbone weights or a model."
     )
+    train_on: Literal["train", "train+val"] = setting(
+        "train", "train+val leaves nothing to choose by, so it keeps the last epoch and plain thresholds."
+    )
     epochs: int = setting(0, "0 derives the number from `effort` and the dataset's size.", 0, 1000)
     effort: float = setting(12, "Epochs for 1,000 training images. Larger sets take fewer.", 0.1, 1000)
     batch: int = setting(32, "Images per step, over all processes.", 2, 4096)
@@ -120,7 +123,7 @@ class Stage2(Training, LocalBranch):
 @dataclass(frozen=True)
 class Evaluate:
     resamples: int = setting(1000, "Bootstrap resamples behind each interval.", 20, 100_000)
-    errors: int = setting(4, "Images of each kind of error per attribute in the report.", 0, 20)
+    errors: int = setting(4, "Images of each kind of error per attribute in the report.", 1, 20)
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ import json
 import sys
 import warnings
 import zipfile
+import zlib
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
@@ -59,14 +60,18 @@ def _below(header: list[str], rows: Rows) -> Rows:
 
 
 def _delimited(text: str, separator: str, file: Path) -> Rows:
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
-    line = 1
+    # The added empty line comes out as an empty row, unless an open quote has swallowed the file's end.
+    reader = csv.reader(io.StringIO(text + "\n\n", newline=""), delimiter=separator, skipinitialspace=True)
+    start = end = 0
+    row: list[str] = []
     try:
         for row in reader:
-            yield line, [cell.strip() for cell in row]
-            line = reader.line_num + 1
+            start, end = end + 1, reader.line_num
+            yield start, [cell.strip() for cell in row]
     except csv.Error as error:
-        raise LGNetError(f"{file} row {line} cannot be read ({error}). Is a quote left open?") from None
+        raise LGNetError(f"{file} row {end + 1} cannot be read ({error}). Is a quote left open?") from None
+    if row:
+        raise LGNetError(f"{file} row {start} leaves a quote open.")
 
 
 def _worksheets(file: Path) -> Iterator[tuple[str, Rows]]:
@@ -80,9 +85,11 @@ def _worksheets(file: Path) -> Iterator[tuple[str, Rows]]:
     try:
         with zipfile.ZipFile(file) as archive:
             _check_size(file, sum(entry.file_size for entry in archive.infolist()))
+            if damaged := archive.testzip():  # the rows are read later, a piece at a time
+                raise zipfile.BadZipFile(f"{damaged} is damaged")
         with warnings.catch_warnings(action="ignore"):  # about styles, which we do not read
             book = openpyxl.load_workbook(io.BytesIO(file.read_bytes()), read_only=True, data_only=True)
-    except (zipfile.BadZipFile, KeyError, OSError, SyntaxError) as error:
+    except (zipfile.BadZipFile, KeyError, OSError, SyntaxError, zlib.error) as error:
         raise LGNetError(f"{file} is not a readable xlsx workbook ({error}).") from None
     yield from ((sheet.title, rows(sheet)) for sheet in book.worksheets if sheet.sheet_state == "visible")
 

@@ -8,6 +8,7 @@ from lgnet.files import hash_file
 from lgnet.settings import Settings
 
 NAMED_WEIGHTS = ("imagenet", "random", "stage1")
+ABSENT = "an absent file"
 
 
 @dataclass(frozen=True)
@@ -46,8 +47,8 @@ def settings_of(kind: str, settings: Settings) -> dict[str, Any]:
         values["seed"] = settings.seed
     for key in (f"{kind}.weights", f"{kind}.forest"):
         name = values.get(key)
-        if name and name not in NAMED_WEIGHTS and Path(name).is_file():
-            values[key] = "sha256:" + hash_file(Path(name))
+        if name and name not in NAMED_WEIGHTS:
+            values[key] = "sha256:" + hash_file(Path(name)) if Path(name).is_file() else ABSENT
     return values
 
 

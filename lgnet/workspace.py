@@ -18,7 +18,7 @@ from lgnet.errors import LGNetError
 from lgnet.files import hash_values, write_json
 from lgnet.params import Params, check_name
 from lgnet.provenance import Header, Step, algorithm_version
-from lgnet.stages import KINDS, downstream, settings_of
+from lgnet.stages import ABSENT, KINDS, downstream, settings_of
 
 
 @dataclass(frozen=True)
@@ -148,11 +148,15 @@ class Workspace:
         return None
 
     def _find(self, kind: str, chosen: dict[str, Source]) -> Source:
+        # An earlier `--set` carries on within a run. From the base folder it does so only as a last resort.
+        paths = self._candidates(kind)
+        attempts = [(path, path.parent == self.folder) for path in paths]
+        attempts += [(path, True) for path in paths if path.parent == self._base != self.folder]
         objections = []
-        for path in self._candidates(kind):
+        for path, inherit in attempts:
             try:
                 source = self.source(kind, path)
-                self._check(source, chosen)
+                self._check(source, chosen, inherit)
                 return source
             except LGNetError as error:
                 objections.append(error)
@@ -162,7 +166,7 @@ class Workspace:
             f"There is no {self.folder / KINDS[kind].file}. Run `{KINDS[kind].command} {self._options}`."
         )
 
-    def _check(self, source: Source, chosen: dict[str, Source]) -> None:
+    def _check(self, source: Source, chosen: dict[str, Source], inherit: bool) -> None:
         lineage = source.header.lineage
 
         def stale(reason: str, kinds: list[str]) -> LGNetError:
@@ -175,9 +179,7 @@ class Workspace:
             if step.algorithm != algorithm_version(KINDS[kind].stage):
                 raise stale(f"with another version of the {KINDS[kind].stage} stage", affected)
             for key, (then, now) in self._differences(kind, step).items():
-                # An earlier `--set` carries on to later stages, but not into other experiments.
-                inherited = key in step.overridden and not self._is_overridden(key)
-                if not inherited or source.path.parent not in (self.folder, self._base):
+                if not (inherit and key in step.overridden and not self._is_overridden(key)):
                     raise stale(f"with {key}={then}, which is now {now}", affected)
             for other in chosen.values():
                 if other.header.lineage.get(kind, step).fingerprint != step.fingerprint:
@@ -199,7 +201,12 @@ class Workspace:
 
     def _differences(self, kind: str, step: Step) -> dict[str, tuple[Any, Any]]:
         now = self._settings_of(kind)
-        return {key: (then, now[key]) for key, then in step.settings.items() if now.get(key, then) != then}
+        # Later stages do without a weights or forest file, so it need not come along to another machine.
+        return {
+            key: (then, now[key])
+            for key, then in step.settings.items()
+            if now.get(key, then) not in (then, ABSENT)
+        }
 
     def _note_inherited(self, source: Source) -> None:
         if changed := self._differences(source.header.kind, source.header.step):

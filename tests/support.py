@@ -4,6 +4,7 @@ import csv
 import os
 import subprocess
 import sys
+import time
 from contextlib import chdir
 from pathlib import Path
 
@@ -36,6 +37,9 @@ datasets:
   own:
     root: raw
 preset: demo
+seed: 0
+cams: {}
+affinity: {}
 proposals: {count: 20}
 stage1: {epochs: 2, batch: 8}
 stage2: {epochs: 2, batch: 8}
@@ -107,3 +111,11 @@ def indexed(folder, *settings, dataset="own", fails=False):
     options = [f"--set=dataset.{setting}" for setting in ("root=raw", *settings)]
     result = run(folder, "lgnet-pipeline", "index", "--dataset", dataset, *options, fails=fails)
     return result.output if fails else read_index(folder, dataset)
+
+
+def wait_for(condition):
+    for _ in range(1200):
+        if condition():
+            return
+        time.sleep(0.05)
+    raise TimeoutError

@@ -87,6 +87,27 @@ def inspect(workspace: Workspace, attribute: str | None, count: int, output: Pat
 
 
 @main.command()
+@click.argument("rows", metavar="[ROW]...", nargs=-1)
+@click.option("--dataset", metavar="NAME", help="Default: the first one in params.yaml.")
+@click.option(
+    "--set", "overrides", metavar="KEY=VALUE", multiple=True, help="Override params.yaml in every row."
+)
+@click.option("--seeds", type=click.IntRange(1, 100), default=3, show_default=True, help="Runs per row.")
+@click.option("--split", type=click.Choice(["val", "test"]), default="val", show_default=True)
+def ablate(
+    rows: tuple[str, ...], dataset: str | None, overrides: tuple[str, ...], seeds: int, split: str
+) -> None:
+    """Train variants over several seeds and compare them. Run it again to resume.
+
+    A ROW is a built-in name, or your own as in "low:cams.threshold=0.2 stage2.head=roi". The default is
+    every built-in row, which includes the paper's table 2.
+    """
+    from lgnet_pipeline.ablation import run_ablation
+
+    run_ablation(rows, dataset, overrides, seeds, split)
+
+
+@main.command()
 @stage_options
 def settings(workspace: Workspace) -> None:
     """List every setting with the value in force and its meaning."""

@@ -22,6 +22,8 @@ class DeadlyImage(Exception):
 def connect(scheduler: str | None, workers: int) -> Iterator[Client]:
     """A client of the given scheduler, or of a cluster of our own that listens on loopback alone."""
     with ExitStack() as stack:
+        # Shards carry their images, so that workers need no shared disk.
+        stack.enter_context(dask.config.set({"distributed.admin.large-graph-warning-threshold": "1GB"}))
         address: Any = scheduler
         if scheduler is None:
             stack.enter_context(dask.config.set(_LOCAL))

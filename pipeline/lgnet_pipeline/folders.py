@@ -7,7 +7,7 @@ from collections import defaultdict
 from functools import cached_property
 from pathlib import Path, PureWindowsPath
 
-from lgnet.errors import ImageError, LGNetError
+from lgnet.errors import ImageError
 
 
 def folded(name: str) -> str:

@@ -12,7 +12,6 @@ from lgnet.index import Index
 from lgnet.proposals import Proposer, grid_boxes
 from lgnet.threads import cores
 from lgnet.workspace import Job, Workspace
-from lgnet_pipeline.cluster import DeadlyImage, connect, run_shards
 from lgnet_pipeline.proposal_worker import propose_shard
 from lgnet_pipeline.shards import Shards
 
@@ -36,6 +35,8 @@ def build_proposals(
         for shard in todo:
             keep(shard, np.broadcast_to(grid, (len(shard), *grid.shape)))
     elif todo:
+        from lgnet_pipeline.cluster import DeadlyImage, connect, run_shards  # a grid does without Dask
+
         file = Path(settings.forest) if settings.forest else None
         Proposer(settings, file)  # fail here, once, and not on every worker
         forest = (file.name, file.read_bytes()) if file else None

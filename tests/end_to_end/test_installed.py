@@ -46,7 +46,7 @@ def test_a_wheel_runs_two_datasets_and_an_upgrade_reruns_what_it_changed(tmp_pat
         "own": {"root": str(source / "raw")},
         "hats": {"root": str(source / "raw"), "attributes": ["Hat"]},
     }
-    settings = SMALL_PARAMS[SMALL_PARAMS.index("preset") :] + "seed: 0\ncams: {}\naffinity: {}\n"
+    settings = SMALL_PARAMS[SMALL_PARAMS.index("preset") :]
     (work / "params.yaml").write_text(f"datasets: {json.dumps(datasets)}\n{settings}")
 
     def repro(*targets):

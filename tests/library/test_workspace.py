@@ -11,7 +11,7 @@ from lgnet import workspace as workspace_module
 from lgnet.artefacts import Artefact, write_artefact
 from lgnet.card import read_model_header
 from lgnet.stages import KINDS
-from support import run, run_stages
+from support import SMALL_PARAMS, run, run_stages
 
 
 def flip_a_bit(path, position):
@@ -78,8 +78,7 @@ def test_an_earlier_set_option_carries_on_into_the_model(workspace):
 
 
 def test_files_from_other_settings_are_refused(workspace):
-    with (workspace / "params.yaml").open("a") as file:
-        file.write("cams: {threshold: 0.25}\n")
+    (workspace / "params.yaml").write_text(SMALL_PARAMS.replace("cams: {}", "cams: {threshold: 0.25}"))
     assert "which is now 0.25" in run(workspace, "lgnet-train", "stage2", fails=True).output
 
 
@@ -145,3 +144,13 @@ def test_a_damaged_file_names_the_command_that_rebuilds_it(workspace, kind, arra
 def test_two_runs_cannot_write_one_output(workspace):
     with FileLock(workspace / "data/own/work/cams.lock"):
         assert "Another process" in run(workspace, "lgnet-pipeline", "cams", "--force", fails=True).output
+
+
+def test_a_run_prefers_an_exact_match_to_the_base_folders_override(workspace):
+    run(workspace, "lgnet-train", "stage1", "--set=stage1.epochs=1")
+    run(workspace, "lgnet-train", "stage1", "--run=a")
+    run(workspace, "lgnet-pipeline", "cams", "--run=b", "--force")
+    assert (
+        Artefact(workspace / "data/own/runs/b/cams.h5").header.lineage["stage1"].settings["stage1.epochs"]
+        == 2
+    )

@@ -2,7 +2,6 @@ import json
 import os
 import subprocess
 import sys
-import time
 
 import numpy as np
 import psutil
@@ -13,9 +12,15 @@ from lgnet.images import decode
 from lgnet.proposals import Proposer
 from lgnet.settings import Proposals
 from lgnet_pipeline.cluster import connect
-from support import ENVIRONMENT, run, shell
+from support import ENVIRONMENT, run, shell, wait_for
 
 PATH = "data/own/proposals.h5"
+STALL = """
+import itertools, pathlib, time
+import lgnet_pipeline.proposal_worker as worker
+real, count, flag = worker.decode, itertools.count(), pathlib.Path("stalled")
+worker.decode = lambda data: real(data) if next(count) < 10 else (flag.touch(), time.sleep(60))
+"""
 
 
 @pytest.mark.parametrize(("workers", "shard"), [(1, 7), (2, 5)])
@@ -43,7 +48,7 @@ def test_the_local_cluster_listens_on_loopback_and_loads_no_torch(finished):
     assert set(listening) == {"127.0.0.1"}
 
 
-def test_a_separate_cluster_whose_worker_joins_late_and_cannot_see_the_data(workspace, finished, tmp_path):
+def test_a_separate_cluster_whose_workers_come_and_go_and_cannot_see_the_data(workspace, finished, tmp_path):
     def start(*arguments):
         options = [
             "--host=127.0.0.1",
@@ -56,22 +61,23 @@ def test_a_separate_cluster_whose_worker_joins_late_and_cannot_see_the_data(work
 
     processes = [start("scheduler", "--port=0")]
     try:
-        for _ in range(300):
-            if (tmp_path / "at.json").exists() and (text := (tmp_path / "at.json").read_text()):
-                break
-            time.sleep(0.1)
+        wait_for(lambda: (tmp_path / "at.json").exists() and (tmp_path / "at.json").read_text())
         command = [
             "lgnet-pipeline",
             "proposals",
             "--force",
             "--shard-size=4",
             "--scheduler",
-            json.loads(text)["address"],
+            json.loads((tmp_path / "at.json").read_text())["address"],
         ]
         processes.append(
             stage := subprocess.Popen(command, cwd=workspace, env=ENVIRONMENT, stderr=subprocess.PIPE)
         )
         assert b"no workers yet" in stage.stderr.readline()
+        (tmp_path / "stall.py").write_text(STALL)
+        processes.append(start("worker", "--nthreads=1", "--no-nanny", "--preload=stall.py"))
+        wait_for((tmp_path / "stalled").exists)
+        processes[-1].kill()
         processes.append(start("worker", "--nthreads=2", "--no-nanny"))
         stage.communicate(timeout=60)
         assert stage.returncode == 0

@@ -160,3 +160,8 @@ def test_real_pa100k_as_a_table_equals_its_mat(real_data, tmp_path, options):
         write_csv(tmp_path / "raw/labels.csv", rows, **options)
     index = indexed(tmp_path)
     assert (index.attributes, content(index)) == (expected.attributes, content(expected))
+
+
+def test_an_open_quote_swallows_no_rows(root):
+    (root / "labels.csv").write_text('image,hat,note\nimg/d.png,1,"tall\nimg/b c.png,0,\n')
+    assert "row 2 leaves a quote open" in indexed(root.parent, "ignore=note", fails=True)

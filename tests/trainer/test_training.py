@@ -9,7 +9,8 @@ import torch
 from lgnet import Predictor, network
 from lgnet.card import read_model_header
 from lgnet.modelfile import load_model
-from lgnet_trainer import loop
+from lgnet.settings import Stage2
+from lgnet_trainer import loop, published, steps
 from support import ENVIRONMENT, make_workspace, python_command, run, run_stages, shell
 
 MODEL, STAGE1 = "data/own/model.safetensors", "data/own/stage1.safetensors"
@@ -162,6 +163,30 @@ def test_the_paper_preset_runs_for_a_few_steps(tmp_path):
         14,
     )
     assert set(predictor.card.thresholds) == {0.5}
+
+
+def test_training_on_validation_images_too(workspace):
+    assert "64/64" in run(workspace, "lgnet-train", "stage1", "--set=stage1.train_on=train+val").output
+    run_stages(workspace, start="cams", stop="affinity")
+    assert "stage2.train_on" in run(workspace, "lgnet-train", "stage2", fails=True).output
+    run_stages(workspace, "--set=stage2.train_on=train+val", start="stage2")
+    assert set(Predictor(workspace / MODEL).card.thresholds) == {0.5}
+
+
+def test_the_papers_row_is_printed_only_for_a_whole_benchmark(workspace, monkeypatch):
+    assert "table 1" not in run(workspace, "lgnet-train", "evaluate").output
+    monkeypatch.setitem(published._TABLE_1, ("own", 12, 9), (1.11, 2, 3, 4, 5))
+    assert "the paper's table 1  1.11" in run(workspace, "lgnet-train", "evaluate").output
+
+
+def test_the_dense_step_never_waits_for_the_device():
+    """Meta tensors hold no values, so whatever reads one on the host raises."""
+    settings = Stage2(backbone="tiny", size=(64, 32), optimiser="sgd")
+    branch = network.LocalBranch(settings, 3).to("meta")
+    shapes = {"canvas": (2, 64, 32, 3), "labels": (2, 3), "proposals": (2, 5, 4), "affinity": (2, 3, 5)}
+    batch = {name: torch.empty(shape, device="meta") for name, shape in shapes.items()}
+    optimiser = steps.make_optimiser(branch, settings)
+    assert steps.train_step(branch, optimiser, batch, torch.empty(3, device="meta"), settings).is_meta
 
 
 def test_an_absent_device_is_an_error(workspace):

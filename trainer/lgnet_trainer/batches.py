@@ -13,7 +13,7 @@ from lgnet.boxes import mirror
 from lgnet.errors import LGNetError
 from lgnet.images import canvas_size, decode, resize
 from lgnet.index import UNKNOWN, Index
-from lgnet.settings import Branch
+from lgnet.settings import Branch, Training
 from lgnet.threads import cores
 from lgnet.workspace import Source
 
@@ -81,8 +81,8 @@ class Batches(Dataset):
             yield {name: tensor.to(device, non_blocking=True) for name, tensor in batch.items()}
 
 
-def training_rows(index: Index, processes: int) -> np.ndarray:
-    rows = index.rows("train")
+def training_rows(index: Index, settings: Training, processes: int) -> np.ndarray:
+    rows = np.concatenate([index.rows(split) for split in settings.train_on.split("+")])
     if len(rows) < 2 * processes or not len(index.rows("val")):
         raise LGNetError(
             f"Training needs {2 * processes} or more images and one for validation, and this dataset has "

@@ -24,10 +24,14 @@ def calibrate(
 ) -> tuple[Fusion, tuple[float, ...], float | None]:
     """The fusion, the thresholds, and the local branch's share, from the validation split's logits."""
     count = len(index.attributes)
-    if settings.thresholds == "plain":
-        return Fusion(count, index.groups), (0.5,) * count, None
-    labels, rates = index.labels[index.rows("val")], index.positive_rates()
     residual = isinstance(settings, Stage2) and settings.loss == "sum"
+    if settings.thresholds == "plain" or settings.train_on != "train":
+        fusion = Fusion(count, index.groups)
+        if local_logits is not None and not residual:  # two whole opinions are averaged, not added
+            fusion.global_weight /= 2
+            fusion.local_weight /= 2
+        return fusion, (0.5,) * count, None
+    labels, rates = index.labels[index.rows("val")], index.positive_rates()
     local = torch.zeros_like(global_logits) if local_logits is None else local_logits
 
     candidates = []

@@ -1,5 +1,6 @@
 """The state of an unfinished training run."""
 
+import io
 import zipfile
 from pathlib import Path
 from typing import Any
@@ -14,8 +15,10 @@ from lgnet.provenance import FORMAT_VERSION
 def save_checkpoint(path: Path, parts: dict[str, Any], state: dict[str, Any]) -> None:
     """`parts` have a `state_dict`. `state` holds only tensors and plain values, or it will not load."""
     content = {"format_version": FORMAT_VERSION, "state": state}
-    with atomic(path) as temporary, temporary.open("wb") as file:
-        torch.save(content | {name: part.state_dict() for name, part in parts.items()}, file)
+    buffer = io.BytesIO()  # on a full disk, torch's own writer raises an error that names no cause
+    torch.save(content | {name: part.state_dict() for name, part in parts.items()}, buffer)
+    with atomic(path) as temporary:
+        temporary.write_bytes(buffer.getbuffer())
 
 
 def load_checkpoint(path: Path, parts: dict[str, Any]) -> dict[str, Any] | None:

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from lgnet import __version__
-from lgnet.console import note, progress
+from lgnet.console import note, percent, print_table, progress
 from lgnet.devices import place
 from lgnet.errors import LGNetError
 from lgnet.files import write_json
@@ -19,6 +19,7 @@ from lgnet.scoring import Results, print_scores
 from lgnet.stages import KINDS
 from lgnet.workspace import Workspace
 from lgnet_trainer.batches import Batches
+from lgnet_trainer.published import published_scores
 from lgnet_trainer.report import write_report
 from lgnet_trainer.steps import predict_logits
 from lgnet_trainer.team import Team
@@ -66,6 +67,7 @@ def evaluate_run(workspace: Workspace, team: Team) -> None:
         "splits": index.protocol,
         "leaks": index.leaks(),
         "seed": header.step.settings["seed"],
+        "trained_on": header.step.settings["stage2.train_on"],
         "local_share": header.details["training"]["local_share"],
         "resamples": workspace.settings.evaluate.resamples,
         "resampled": "people" if (index.people >= 0).any() else "images",
@@ -81,6 +83,9 @@ def evaluate_run(workspace: Workspace, team: Team) -> None:
 
     columns = {"stage 1": metrics["stage1"][shown], "LG-Net": metrics["lgnet"][shown]}
     print_scores(columns, workspace.dataset, shown)
+    if published := published_scores(workspace.dataset, index):
+        ours = [percent(metrics["lgnet"]["test"][key]) for key in published]
+        print_table(["", *published], [["this run", *ours], ["the paper's table 1", *published.values()]])
     if shown == "val":
         note(
             "There is no test split. These images chose the epoch and the thresholds, so the scores run high."

@@ -33,7 +33,7 @@ def fit(
 ) -> tuple[Tensor, dict[str, Any]]:
     """Leaves the best epoch's weights in `branch`. Returns its validation logits and the run's record."""
     stage = "stage2" if isinstance(settings, Stage2) else "stage1"
-    schedule = Schedule(training_rows(data.index, team.size), settings, seed, team)
+    schedule = Schedule(training_rows(data.index, settings, team.size), settings, seed, team)
     rates = torch.from_numpy(data.index.positive_rates()).float().to(team.device)
     place(branch, team.device)
     optimiser = make_optimiser(branch, settings)
@@ -48,7 +48,8 @@ def fit(
     if saved := load_checkpoint(path, parts):
         state = saved
         note(f"{stage}: resuming at step {state['step']:,} of {schedule.steps:,}")
-    stepped = DistributedDataParallel(branch) if team.size > 1 else branch
+    stepped: Any = DistributedDataParallel(branch) if team.size > 1 else branch
+    stepped = torch.compile(stepped) if team.compiles else stepped
     losses, saved_at = torch.zeros((), device=team.device), time.monotonic()
 
     branch.train()
@@ -122,7 +123,7 @@ def _end_epoch(
         }
     )
     state["loss"] = 0.0
-    if state["best"] is None or score >= state["best"]["score"]:
+    if state["best"] is None or settings.train_on != "train" or score >= state["best"]["score"]:
         weights = {key: value.to("cpu", copy=True) for key, value in branch.state_dict().items()}
         state["best"] = {"score": score, "epoch": len(state["history"]), "weights": weights, "logits": own}
 

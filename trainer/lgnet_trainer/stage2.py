@@ -6,6 +6,7 @@ from typing import Any
 import torch
 
 from lgnet import network
+from lgnet.errors import LGNetError
 from lgnet.modelfile import load_model, save_model
 from lgnet.schema import build
 from lgnet.settings import Affinity, Cams, LocalBranch, Proposals, Settings
@@ -18,6 +19,10 @@ from lgnet_trainer.team import Team
 
 
 def train_stage2(job: Job, settings: Settings, team: Team) -> None:
+    if job.header.lineage["stage1"].settings["stage1.train_on"] not in ("train", settings.stage2.train_on):
+        raise LGNetError(
+            "Stage 1 has trained on the validation images, so set stage2.train_on=train+val too."
+        )
     local = part_of(settings.stage2, LocalBranch)
     data = Batches(job.inputs, local)
     source = job.inputs["stage1"]

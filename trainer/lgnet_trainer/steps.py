@@ -56,9 +56,7 @@ def train_step(
     loss = weighted_loss(logits, batch["labels"], rates)
     optimiser.zero_grad()
     loss.backward()
-    nn.utils.clip_grad_norm_(
-        [p for group in optimiser.param_groups for p in group["params"]], _CLIP, foreach=True
-    )
+    nn.utils.clip_grad_norm_([p for group in optimiser.param_groups for p in group["params"]], _CLIP)
     optimiser.step()
     return loss.detach()
 

@@ -18,6 +18,7 @@ class Team:
     device: torch.device
     rank: int = 0
     size: int = 1
+    compiles: bool = False
 
     @property
     def leads(self) -> bool:
@@ -37,16 +38,16 @@ class Team:
 
 
 @contextmanager
-def join_team(device_name: str) -> Iterator[Team]:
+def join_team(device_name: str, compiles: bool = False) -> Iterator[Team]:
     device = choose_device(device_name)
     if int(os.environ.get("WORLD_SIZE", 1)) == 1:
-        yield Team(device)
+        yield Team(device, compiles=compiles)
         return
     if device.type == "cuda":
         device = choose_device(f"cuda:{os.environ['LOCAL_RANK']}")
         torch.cuda.set_device(device)
     dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
     try:
-        yield Team(device, dist.get_rank(), dist.get_world_size())
+        yield Team(device, dist.get_rank(), dist.get_world_size(), compiles)
     finally:
         dist.destroy_process_group()

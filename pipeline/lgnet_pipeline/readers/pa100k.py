@@ -7,10 +7,16 @@ import numpy as np
 from lgnet.errors import LGNetError
 from lgnet.index import SPLITS
 from lgnet.settings import Dataset
-from lgnet_pipeline.annotations import Annotations, numbered, with_prefix
+from lgnet_pipeline.annotations import Annotations, numbered
 from lgnet_pipeline.readers import matlab
 
 _FOLDERS = ("release_data/release_data", "data/release_data/release_data", "release_data", "data")
+_GROUPS = [
+    ["AgeOver60", "Age18-60", "AgeLess18"],
+    ["Front", "Side", "Back"],
+    ["ShortSleeve", "LongSleeve"],
+    ["Trousers", "Shorts", "Skirt&Dress"],
+]
 
 
 def read(root: Path, file: Path, settings: Dataset) -> Annotations:
@@ -29,8 +35,5 @@ def read(root: Path, file: Path, settings: Dataset) -> Annotations:
             [mat[f"{split}_label"].reshape(len(part), len(attributes)) for split, part in parts]
         ),
         splits=np.repeat(range(len(SPLITS)), [len(part) for part in names]),
-        groups=[
-            with_prefix(attributes, "Age"),
-            [name for name in attributes if name in ("Front", "Side", "Back")],
-        ],
+        groups=_GROUPS,
     )

@@ -1,0 +1,96 @@
+"""Trains variants over several seeds by running each stage's command, and tabulates their scores."""
+
+import json
+import statistics
+import subprocess
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from lgnet.commands import module_command
+from lgnet.console import note, print_table
+from lgnet.errors import LGNetError, suggestion
+from lgnet.params import load_params
+from lgnet.workspace import Workspace
+from lgnet_pipeline.indexing import ensure_index
+
+
+def _both(*settings: str) -> list[str]:
+    return [f"{stage}.{setting}" for stage in ("stage1", "stage2") for setting in settings]
+
+
+ROWS = {
+    "default": [],
+    "stride-32": _both("stride=32"),
+    "dilation-1": _both("stride=16", "dilation=1"),
+    "dilation-2": _both("stride=16", "dilation=2"),
+    "dilation-mixed": _both("stride=16", "dilation=mixed"),
+    "overlap": ["affinity.measure=overlap"],
+    "no-localisation": ["affinity.measure=uniform"],
+    "control": ["stage2.pooling=average"],
+    "grid": ["proposals.source=grid"],
+    "roi": ["stage2.head=roi"],
+}
+_STEPS = [
+    ("lgnet_pipeline", "proposals"),
+    ("lgnet_trainer", "stage1"),
+    ("lgnet_pipeline", "cams"),
+    ("lgnet_pipeline", "affinity"),
+    ("lgnet_trainer", "stage2"),
+    ("lgnet_trainer", "evaluate"),
+]
+_COLUMNS = ("mA", "accuracy", "precision", "recall", "f1", "mAP", "common_mAP")
+
+
+def run_ablation(
+    rows: Sequence[str], dataset: str | None, overrides: Sequence[str], seeds: int, split: str
+) -> None:
+    file = Path("params.yaml")
+    base = Workspace(load_params(file, dataset, overrides))
+    runs = []  # all are checked before the first one starts
+    for name, changes in dict(map(_parse_row, rows or ROWS)).items():
+        for seed in range(base.settings.seed, base.settings.seed + seeds):
+            settings, run = [*overrides, *changes, f"seed={seed}"], f"{name}-seed{seed}"
+            runs.append((name, run, settings, Workspace(load_params(file, dataset, settings), run).reports))
+    ensure_index(base)
+
+    results: dict[str, list[dict[str, Any]]] = {}
+    for name, run, settings, reports in runs:
+        note(f"ablate: {run}")
+        options = [f"--dataset={base.dataset}", f"--run={run}", *(f"--set={setting}" for setting in settings)]
+        own_index = any(setting.startswith("dataset") for setting in settings)
+        for package, stage in [("lgnet_pipeline", "index")] * own_index + _STEPS:
+            # Only the table goes to standard output.
+            if subprocess.run(module_command(package, stage, *options), stdout=sys.__stderr__).returncode:
+                raise LGNetError(f"{stage} failed in {run}. Finished stages are kept for the next attempt.")
+        metrics = json.loads((reports / "metrics.json").read_bytes())
+        if split not in metrics["lgnet"]:
+            raise LGNetError(f"{base.dataset} has no {split} split.")
+        results.setdefault(name, []).append(metrics)
+
+    table = [
+        [
+            name,
+            *(_spread([run["lgnet"][split][key] for run in found]) for key in _COLUMNS),
+            _spread([run["stage1"][split]["common_mAP"] for run in found]),
+            _spread([run["protocol"]["local_share"] for run in found]),
+        ]
+        for name, found in results.items()
+    ]
+    title = f"{base.dataset}, split {split}: mean ± standard deviation over {seeds} seeds"
+    print_table(["row", *_COLUMNS, "stage 1's common_mAP", "local share"], table, title)
+
+
+def _parse_row(row: str) -> tuple[str, list[str]]:
+    name, colon, changes = row.partition(":")
+    if not colon and name not in ROWS:
+        raise LGNetError(f"There is no built-in row '{name}'. {suggestion(name, ROWS)}")
+    return name, changes.split() if colon else ROWS[name]
+
+
+def _spread(values: list[float | None]) -> str:
+    known = [value for value in values if value is not None]
+    if not known:
+        return "n/a"
+    return f"{statistics.mean(known):.1f}" + (f" ± {statistics.stdev(known):.1f}" if len(known) > 1 else "")

@@ -1,0 +1,28 @@
+import json
+import statistics
+
+from lgnet.params import load_params
+from lgnet_pipeline.ablation import ROWS
+from support import REPOSITORY, run
+
+
+def test_rows_over_seeds_reuse_what_is_unchanged(workspace):
+    table = run(workspace, "lgnet-pipeline", "ablate", "plain:stage2.pooling=average", "--seeds=2").stdout
+    runs = [workspace / f"data/own/runs/plain-seed{seed}" for seed in (0, 1)]
+    assert [path.name for path in runs[0].iterdir() if path.is_file()] == ["model.safetensors"]
+    assert [(runs[1] / name).exists() for name in ("stage1.safetensors", "proposals.h5")] == [True, False]
+    reports = sorted(workspace.glob("reports/own/runs/*/metrics.json"))
+    scores = [json.loads(path.read_text())["lgnet"]["val"]["mAP"] for path in reports]
+    assert f"{statistics.mean(scores):.1f} ± {statistics.stdev(scores):.1f}" in table
+
+
+def test_a_mistake_in_any_row_stops_before_the_first_run(workspace):
+    for row, message in (("contrl", "Did you mean 'control'"), ("x:cams.limit=1", "'cams.limit'")):
+        assert message in run(workspace, "lgnet-pipeline", "ablate", "grid", row, fails=True).output
+    assert not (workspace / "data/own/runs").exists()
+
+
+def test_every_built_in_row_is_another_model():
+    assert len(
+        {load_params(REPOSITORY / "params.yaml", "own", row).settings for row in ROWS.values()}
+    ) == len(ROWS)
