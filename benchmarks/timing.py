@@ -56,7 +56,7 @@ def photos(folder: Path, count: int) -> list[Path]:
 
 
 def vary(sources: list[Path], root: Path, count: int, attributes: int = 26) -> None:
-    """Writes a dataset of `count` different crops of the sources, with random labels and a tenth for validation."""
+    """Writes a dataset of `count` crops of the sources, with random labels. A tenth is for validation."""
     random, originals = np.random.default_rng(0), [Image.open(path).convert("RGB") for path in sources]
     (root / "images").mkdir(parents=True)
     lines = ["image,split," + ",".join(f"a{column}" for column in range(attributes))]

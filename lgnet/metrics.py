@@ -49,7 +49,7 @@ class Scorer:
         self._labelled = (self._positive | self._negative).any(1)
 
     def per_attribute(self, weights: np.ndarray | None = None) -> dict[str, np.ndarray]:
-        """(C,) arrays of mA, AP, precision and recall, with NaN where undefined."""
+        """(C,) arrays of the label-based scores, with NaN where undefined."""
         weights = np.ones(len(self._cells)) if weights is None else weights
         counts = (weights.astype(np.float32) @ self._cells).astype(float)
         hits, positives, false_alarms, negatives = counts.reshape(4, -1)
@@ -61,9 +61,11 @@ class Scorer:
                 average_precision[column] = gains @ precision / gains.sum()
             return {
                 "mA": 50 * (hits / positives + 1 - false_alarms / negatives),
-                "AP": 100 * average_precision,
+                "accuracy": 100 * (hits + negatives - false_alarms) / (positives + negatives),
                 "precision": 100 * hits / (hits + false_alarms),
                 "recall": 100 * hits / positives,
+                "f1": 200 * hits / (hits + false_alarms + positives),
+                "AP": 100 * average_precision,
             }
 
     def scores(self, weights: np.ndarray | None = None) -> Scores:
@@ -98,14 +100,12 @@ def resample(scorers: Sequence[Scorer], people: np.ndarray, count: int) -> np.nd
     return samples
 
 
-def intervals(samples: np.ndarray) -> dict[str, dict[str, float] | None]:
-    """The central 95% of (count, HEADLINE) resampled scores, or of their differences."""
-    found: dict[str, dict[str, float] | None] = dict.fromkeys(HEADLINE)
-    for name, values in zip(HEADLINE, samples.T, strict=True):
-        if np.isfinite(values).any():
-            low, high = np.nanpercentile(values, [2.5, 97.5])
-            found[name] = {"low": float(low), "high": float(high)}
-    return found
+def intervals(samples: np.ndarray) -> dict[str, list[float] | None]:
+    """The ends of the central 95% of (count, HEADLINE) resampled scores, or of their differences."""
+    return {
+        name: np.nanpercentile(values, [2.5, 97.5]).tolist() if np.isfinite(values).any() else None
+        for name, values in zip(HEADLINE, samples.T, strict=True)
+    }
 
 
 def _mean(values: np.ndarray) -> float | None:

@@ -1,5 +1,6 @@
 """Runs a model file on prepared batches: safetensors with PyTorch, ONNX without it."""
 
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,8 @@ from lgnet.provenance import Header
 from lgnet.threads import cores
 
 Arrays = dict[str, np.ndarray]
+
+_ONE_AT_A_TIME = threading.Lock()  # torch keeps its precision flags per process
 
 
 class TorchRuntime:
@@ -29,7 +32,7 @@ class TorchRuntime:
 
         from lgnet.devices import exact_inference
 
-        with exact_inference():
+        with _ONE_AT_A_TIME, exact_inference():
             outputs = self.model(
                 **{name: torch.from_numpy(array).to(self._device) for name, array in inputs.items()}
             )

@@ -47,14 +47,19 @@ class Results:
                 name for name, scored in zip(self.attributes, scorer.scored, strict=True) if not scored
             ],
             "constant": [name for name, same in zip(self.attributes, constant, strict=True) if same],
-            "attributes": {
-                name: {"positives": int(scorer.positives[column]), "threshold": self.thresholds[column]}
+            # A list, which `dvc metrics show` leaves out of its table.
+            "attributes": [
+                {
+                    "attribute": name,
+                    "positives": int(scorer.positives[column]),
+                    "threshold": self.thresholds[column],
+                }
                 | {
                     key: float(values[column]) if np.isfinite(values[column]) else None
                     for key, values in each.items()
                 }
                 for column, name in enumerate(self.attributes)
-            },
+            ],
         }
 
 
@@ -72,9 +77,7 @@ def print_scores(summaries: dict[str, dict[str, Any]], dataset: str, split: str)
 
     def cell(summary: dict[str, Any], key: str) -> str:
         interval = summary["intervals"][key]
-        return percent(summary[key]) + (
-            f" ({interval['low']:.1f}-{interval['high']:.1f})" if interval else ""
-        )
+        return percent(summary[key]) + (f" ({interval[0]:.1f}-{interval[1]:.1f})" if interval else "")
 
     rows = [[key, *(cell(summary, key) for summary in summaries.values())] for key in HEADLINE]
     rows += [

@@ -9,6 +9,7 @@ import warnings
 import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from lgnet.errors import LGNetError
@@ -45,7 +46,9 @@ def find_header(
         text = read_text(file, encoding)
         readings = (("", _delimited(text, separator, file)) for separator in ",;\t|")
     for sheet, rows in readings:
-        header = next((row for _, row in itertools.islice(rows, _TITLE_ROWS) if is_header(row)), None)
+        header = None
+        with suppress(LGNetError):  # under the wrong separator, quotes may not pair up
+            header = next((row for _, row in itertools.islice(rows, _TITLE_ROWS) if is_header(row)), None)
         if header:
             yield sheet, header, _below(header, rows)
             if not sheet:

@@ -14,7 +14,7 @@ from lgnet.errors import LGNetError
 from lgnet.files import write_text
 from lgnet.params import check_name, read_params
 from lgnet.settings import Dataset
-from lgnet_pipeline.readers import locate
+from lgnet_pipeline.readers import FORMATS, locate
 
 _IGNORED = "/data/\n/reports/**/*.html\n/reports/**/*.png\n"  # all of these hold images
 
@@ -28,7 +28,12 @@ def init_workspace(directory: Path, dataset: str | None, root: Path | None, pres
     if name != "demo":
         if root:
             root = root.expanduser().resolve()
-            locate(name, root, Dataset())
+            try:
+                locate(name, root, Dataset())
+            except LGNetError as error:
+                if name in FORMATS or not root.is_dir():
+                    raise
+                note(str(error))  # an own table may have any name, which only params.yaml can give
             if directory.is_relative_to(root):
                 raise LGNetError(
                     f"The workspace cannot lie within the dataset's root, {root}. Choose another."

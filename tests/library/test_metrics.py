@@ -37,6 +37,19 @@ def test_scores_on_paper():
     )
 
 
+def test_one_attributes_scores_on_paper():
+    found = scorer([[1], [1], [1], [0], [0]], [[0.9], [0.4], [0.3], [0.8], [0.1]]).per_attribute()
+    expected = {
+        "mA": 5 / 12,
+        "accuracy": 2 / 5,
+        "precision": 1 / 2,
+        "recall": 1 / 3,
+        "f1": 2 / 5,
+        "AP": 29 / 36,
+    }
+    assert {key: values[0] / 100 for key, values in found.items()} == pytest.approx(expected)
+
+
 def test_unknown_labels_count_nowhere():
     labels = [[1, -1], [0, 1], [-1, 0], [-1, -1]]
     one = scorer(labels, [[0.9, 0.9], [0.1, 0.8], [0.9, 0.2], [0.9, 0.9]]).scores()
@@ -74,8 +87,8 @@ def test_copies_of_a_person_do_not_narrow_the_interval():
 
     def width(people):
         interval = intervals(resample([copies], people, 300)[0])["f1"]
-        assert interval["low"] < copies.scores()["f1"] < interval["high"]
-        return interval["high"] - interval["low"]
+        assert interval[0] < copies.scores()["f1"] < interval[1]
+        return interval[1] - interval[0]
 
     assert width(np.arange(60).repeat(9)) / width(np.full(540, -1)) == pytest.approx(3, rel=0.25)
 

@@ -10,7 +10,7 @@ def test_a_model_is_scored_on_other_names_and_another_order(demo_model, tmp_path
     arguments = ["evaluate", demo_model, "--root=raw", "--split=all", "--set=evaluate.resamples=20"]
     result = run(tmp_path, "lgnet", *arguments, "--match=HandBag:purse", "-o", "scores.json")
     scores = json.loads((tmp_path / "scores.json").read_text())
-    assert list(scores["attributes"]) == ["Hat", "Backpack", "HandBag"]
+    assert [row["attribute"] for row in scores["attributes"]] == ["Hat", "Backpack", "HandBag"]
     assert scores["images"] == 48
     assert scores["mAP"] > 95
     assert "as the dataset lacks them: Logo, ShortSleeve, Boots" in result.output

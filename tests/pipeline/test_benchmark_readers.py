@@ -138,7 +138,7 @@ def test_market(tmp_path):
 def test_upar(tmp_path):
     draw_images(tmp_path / "raw", [f"PA/{n}.jpg" for n in range(3)])
     header = ["# image", "Age-Young", "Age-Adult", "Hat"]
-    write_csv(tmp_path / "raw/train.csv", [header, ["PA/0.jpg", 1, 0, -1], ["PA/1.jpg", 0, 1, 1]])
+    write_csv(tmp_path / "raw/train.csv", [header, ["PA/0.jpg", 1, 0, ""], ["PA/1.jpg", 0, 1, 1]])
     write_csv(tmp_path / "raw/val.csv", [header[::-1], [0, 1, 0, "PA/2.jpg"]])
     index = indexed(tmp_path)
     assert index.labels.tolist() == [[1, 0, -1], [0, 1, 1], [0, 1, 0]]

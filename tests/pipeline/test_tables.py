@@ -56,7 +56,7 @@ FORMS = {
     "other header": ([[" File Name", "SPLIT ", *CLEAN[0][2:]], *CLEAN[:0:-1]], {}),
     "words": (changed(2, {"1": " Yes", "0": "NO", "": "N/A"}.get), {}),
     "booleans": (changed(2, {"1": "TRUE", "0": "false", "": ""}.get), {}),
-    "decimals": (changed(2, {"1": "1,00", "0": "0.0", "": "nan"}.get), {}),
+    "decimals": (changed(2, {"1": "1,00", "0": "0.000e+00", "": "nan"}.get), {}),
     "split words": (changed(1, {"train": "Training", "val": "Validation", "test": "TEST"}.get), {}),
     "category case": (changed(3, str.title), {}),
     "backslashes": (changed(0, lambda name: ".\\" + name.replace("/", "\\").upper()), {}),
@@ -165,3 +165,10 @@ def test_real_pa100k_as_a_table_equals_its_mat(real_data, tmp_path, options):
 def test_an_open_quote_swallows_no_rows(root):
     (root / "labels.csv").write_text('image,hat,note\nimg/d.png,1,"tall\nimg/b c.png,0,\n')
     assert "row 2 leaves a quote open" in indexed(root.parent, "ignore=note", fails=True)
+
+
+def test_people_are_read_as_spreadsheets_write_them(root):
+    people = ["Person ID", "7", "7.0", "-1", "N/A"]
+    write_csv(root / "labels.csv", [[*row, person] for row, person in zip(CLEAN, people, strict=True)])
+    index = indexed(root.parent)
+    assert [index.people[index.names.index(name)] for name in NAMES] == [0, 0, -1, -1]

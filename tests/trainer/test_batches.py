@@ -41,6 +41,13 @@ def test_stored_logits_boxes_and_affinities_equal_live_ones(data, finished, mirr
     assert_close(batch["affinity"], live.affinity, atol=2e-3, rtol=0)
 
 
+def test_worker_processes_read_the_batches_for_another_device(data):
+    requests = (Request.plain(np.arange(size)) for size in (3, 5, 2))
+    batches = list(data.stream(requests, torch.device("meta")))
+    assert [batch["affinity"].shape for batch in batches] == [(size, 9, 20) for size in (3, 5, 2)]
+    assert all(tensor.is_meta for tensor in batches[0].values())
+
+
 def test_mirroring_moves_pixels_proposals_and_labels_together(data):
     data.index = replace(data.index, mirror=[1, 0, -1, *range(3, 9)])
     plain, flipped = (data[Request(np.arange(20), np.full(20, flag))] for flag in (False, True))

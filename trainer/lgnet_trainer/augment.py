@@ -25,12 +25,11 @@ def random_view(canvas: Tensor, settings: Stage1 | Stage2) -> tuple[Tensor, Tens
 
     across = (torch.arange(width, device=device) + 0.5) / width
     down = (torch.arange(height, device=device) + 0.5) / height
-    xs = torch.lerp(window[:, 0:1], window[:, 2:3], across)[:, None, :]
-    ys = torch.lerp(window[:, 1:2], window[:, 3:4], down)[:, :, None]
-    grid = torch.stack(torch.broadcast_tensors(2 * xs - 1, 2 * ys - 1), dim=-1)
-    pixels = F.grid_sample(
-        canvas.permute(0, 3, 1, 2).float(), grid, padding_mode="border", align_corners=False
-    )
+    # Clamping repeats the border. MPS lacks grid_sample's own mode for that.
+    xs = torch.lerp(window[:, 0:1], window[:, 2:3], across).clamp(0.5 / canvas_width, 1 - 0.5 / canvas_width)
+    ys = torch.lerp(window[:, 1:2], window[:, 3:4], down).clamp(0.5 / canvas_height, 1 - 0.5 / canvas_height)
+    grid = torch.stack(torch.broadcast_tensors(2 * xs[:, None, :] - 1, 2 * ys[:, :, None] - 1), dim=-1)
+    pixels = F.grid_sample(canvas.permute(0, 3, 1, 2).float(), grid, align_corners=False)
     pixels = pixels.mul_((1 + settings.lighting * spread()).view(-1, 1, 1, 1)).clamp_(max=255)
 
     if settings.erase:

@@ -25,6 +25,7 @@ from lgnet_trainer.steps import predict_logits
 from lgnet_trainer.team import Team
 
 _BLOCK = 4096
+_PLOTTED = ("mA", "accuracy", "precision", "recall", "f1", "AP")
 
 
 def evaluate_run(workspace: Workspace, team: Team) -> None:
@@ -71,7 +72,7 @@ def evaluate_run(workspace: Workspace, team: Team) -> None:
         "local_share": header.details["training"]["local_share"],
         "resamples": workspace.settings.evaluate.resamples,
         "resampled": "people" if (index.people >= 0).any() else "images",
-        "fingerprints": {kind: step.fingerprint for kind, step in header.lineage.items()},
+        "model": header.step.fingerprint,
     }
 
     shown = list(splits)[-1]
@@ -113,9 +114,10 @@ def _tradeoff(results: Results, index: Index) -> list[dict[str, Any]]:
 
 
 def _attribute_rows(metrics: dict[str, Any], split: str) -> list[dict[str, Any]]:
-    models = {name: metrics[name][split]["attributes"] for name in ("stage1", "lgnet")}
+    both = zip(metrics["stage1"][split]["attributes"], metrics["lgnet"][split]["attributes"], strict=True)
     return [
-        {"attribute": attribute}
-        | {f"{name}_{key}": scores[attribute][key] for name, scores in models.items() for key in ("mA", "AP")}
-        for attribute in models["lgnet"]
+        {"attribute": final["attribute"]}
+        | {f"stage1_{key}": first[key] for key in _PLOTTED}
+        | {f"lgnet_{key}": final[key] for key in _PLOTTED}
+        for first, final in both
     ]

@@ -69,7 +69,8 @@ def write_report(
 def _attribute_rows(summaries: dict[str, Any], results: Results) -> list[dict[str, Any]]:
     """By falling mA, as in the paper's figure 3."""
     rows = [
-        {"name": name, "column": column} | {model: summaries[model]["attributes"][name] for model in _MODELS}
+        {"name": name, "column": column}
+        | {model: summaries[model]["attributes"][column] for model in _MODELS}
         for column, name in enumerate(results.attributes)
     ]
     return sorted(rows, key=lambda row: -(row["lgnet"]["mA"] or -1))

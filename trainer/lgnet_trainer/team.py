@@ -40,6 +40,7 @@ class Team:
 @contextmanager
 def join_team(device_name: str, compiles: bool = False) -> Iterator[Team]:
     device = choose_device(device_name)
+    torch.backends.cudnn.benchmark = True  # every training batch has the same shape
     if int(os.environ.get("WORLD_SIZE", 1)) == 1:
         yield Team(device, compiles=compiles)
         return

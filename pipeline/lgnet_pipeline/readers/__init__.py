@@ -80,7 +80,7 @@ def locate(name: str, root: Path, settings: Dataset) -> tuple[Format, Path]:
     state = "holds no annotations" if root.is_dir() else "is not a folder"
     raise LGNetError(
         f"{root} {state}. Looked for: {patterns}. {formats[0].source}. "
-        f"Set datasets.{name}.root in params.yaml to the folder that holds it."
+        "Give the folder that holds it as the dataset's `root`, or another file name as its `file`."
     )
 
 

@@ -1,6 +1,7 @@
 """Turns one column of a table into binary attributes."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -9,7 +10,6 @@ import numpy as np
 
 from lgnet.errors import LGNetError
 from lgnet.index import UNKNOWN
-from lgnet_pipeline.folders import folded
 
 MAX_CATEGORIES = 100
 
@@ -29,7 +29,13 @@ class Column:
 
 def token(cell: str) -> str:
     """A cell without what does not change its meaning: letter case, extra spaces, the zeros of 1.00."""
-    return re.sub(r"^\+?(-?\d+)([.,]0*)?$", r"\1", " ".join(folded(cell).replace("\u2212", "-").split()))
+    text = unicodedata.normalize("NFKC", cell).casefold().replace("\u2212", "-").replace("\0", "")
+    return re.sub(r"^\+?(-?\d+)(\.0*|,0{1,2})?(e\+?0+)?$", r"\1", " ".join(text.split()))
+
+
+def person_id(cell: str) -> str:
+    """Empty where the cell says that the person is not known."""
+    return "" if token(cell) in (*_UNKNOWN, "-1") else token(cell)
 
 
 def parse_coding(pairs: Sequence[str]) -> dict[str, int]:

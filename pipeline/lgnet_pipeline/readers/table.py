@@ -12,7 +12,7 @@ from lgnet.sheets import find_header
 from lgnet_pipeline.annotations import Annotations
 from lgnet_pipeline.attributes import matches
 from lgnet_pipeline.folders import folded
-from lgnet_pipeline.readers.columns import parse_coding, read_column, token
+from lgnet_pipeline.readers.columns import parse_coding, person_id, read_column, token
 
 # Header names without case, spaces or punctuation, the likeliest first.
 _IMAGE = (
@@ -101,9 +101,9 @@ def annotate(table: Table, settings: Dataset) -> Annotations:
         if any(row[len(header) :])
     ]
     if person is not None:
-        annotations.people = [token(cell) for cell in cells(person)]
+        annotations.people = [person_id(cell) for cell in cells(person)]
     if split is not None and settings.split == "given" and any(cells(split)):
-        names = [folded(cell) for cell in cells(split)]
+        names = [token(cell) for cell in cells(split)]
         annotations.splits = np.array([_SPLIT_NAMES.get(name, 0) for name in names])
         annotations.problems += [
             (number, f"the split is {name!r}, not train, val or test")

@@ -1,6 +1,5 @@
 """UPAR: one CSV per split, each laid out like a user's own table."""
 
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -25,8 +24,6 @@ def read(root: Path, file: Path, settings: Dataset) -> Annotations:
         rows += [[row[i] for i in order] + row[len(order) :] for row in table.rows] if order else table.rows
         origins += table.origins
         splits += [split] * len(table.rows)
-    # UPAR writes -1 for a label that is not known.
-    settings = replace(settings, coding=("-1=unknown", *settings.coding))
     annotations = annotate(Table(file, header, rows, origins), settings)
     annotations.splits = np.array(splits)
     annotations.groups.append(with_prefix(annotations.attributes, "Age-"))
