@@ -89,6 +89,8 @@ class Workspace:
             if existing is not None:
                 if existing != job.output:
                     job.output.unlink(missing_ok=True)  # it would hide the file that is reused
+                    if existing.parent != self._base:  # so that this run's `--set` options carry on
+                        job.output.hardlink_to(existing)
                 note(f"{kind}: {existing} is up to date.")
                 return
             for source in job.inputs.values():

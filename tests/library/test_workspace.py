@@ -55,15 +55,16 @@ def test_a_run_keeps_its_files_apart_and_reuses_the_rest(workspace):
     ).output
     assert "`lgnet-pipeline cams --dataset own --run low`, then `lgnet-pipeline affinity" in error
     run_stages(workspace, "--run=low", "--set=cams.threshold=0.1", start="proposals")
-    run_stages(
-        workspace, "--run=both", "--set=cams.threshold=0.1", "--set=stage2.head=roi", start="proposals"
-    )
+    run(workspace, "lgnet-pipeline", "cams", "--run=both", "--set=cams.threshold=0.1")
+    run_stages(workspace, "--run=both", "--set=stage2.head=roi", start="affinity")
 
     def files(name):
         return {path.name for path in (workspace / "data/own/runs" / name).iterdir() if path.is_file()}
 
     assert files("low") == {"cams.h5", "affinity.h5", "model.safetensors"}
-    assert files("both") == {"model.safetensors"}
+    runs = workspace / "data/own/runs"
+    shared = {name for name in files("both") if (runs / "both" / name).samefile(runs / "low" / name)}
+    assert shared == {"cams.h5", "affinity.h5"}
     assert (workspace / "reports/own/runs/both/metrics.json").exists()
     assert (workspace / "data/own/cams.h5").read_bytes() == before
 
