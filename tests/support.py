@@ -69,6 +69,8 @@ def shell(folder, *command, fails=False, environment=ENVIRONMENT):
 
 def python_command(setup, package, *arguments):
     """A command line that runs some Python before one of our programs."""
+    # A process started in the background inherits an ignored SIGINT.
+    setup = f"import signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n{setup}"
     script = f"{setup}\nfrom {package}.cli import main\nmain()"
     return [sys.executable, "-c", script, *map(str, arguments)]
 

@@ -2,9 +2,10 @@
 
 import itertools
 import logging
+import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 import dask
@@ -45,7 +46,12 @@ def connect(scheduler: str | None, workers: int) -> Iterator[Client]:
             raise LGNetError(f"Could not reach a Dask scheduler at {scheduler}: {error}") from None
         if not client.nthreads():
             note("The cluster has no workers yet. Waiting for one.")
-        yield client
+        try:
+            yield client
+        finally:
+            if scheduler is None and not isinstance(sys.exception(), KeyboardInterrupt):
+                with suppress(TimeoutError):  # a worker closed while it restarts prints tracebacks
+                    client.wait_for_workers(workers, timeout=15)
 
 
 _LOCAL = {
