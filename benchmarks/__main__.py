@@ -45,7 +45,7 @@ def _run(*lines: list[object]) -> None:
 @click.argument("model", type=click.Path(exists=True))
 @folder_argument
 def everything(model: str, folder: Path) -> None:
-    """Every speed figure in docs/performance.md, which takes about half an hour on two cores."""
+    """Every speed figure in docs/performance.md, which takes about 40 minutes on two cores."""
     _run(
         ["step"],
         ["prediction", model, folder],
