@@ -9,6 +9,8 @@ from lgnet.errors import LGNetError
 from lgnet.files import atomic
 from lgnet.workspace import Job
 
+_BLOCK = 1000
+
 
 class Shards:
     def __init__(self, job: Job, rows: int) -> None:
@@ -38,7 +40,7 @@ class Shards:
 
     def save(self, shard: range, **arrays: np.ndarray) -> None:
         with atomic(self._job.work / f"{shard.start:010d}-{shard.stop}.npz") as path, path.open("wb") as file:
-            np.savez(file, allow_pickle=False, **arrays)
+            np.savez(file, **arrays)  # type: ignore[arg-type]
 
     def merge(self) -> None:
         """Writes the stage's file. Rows go in by fixed blocks, so its bytes do not depend on the shards."""
@@ -64,6 +66,3 @@ class Shards:
         except Exception:  # zip and numpy raise many kinds
             path.unlink()
             raise LGNetError(f"{path} was damaged and has been removed. Run the command again.") from None
-
-
-_BLOCK = 1000
