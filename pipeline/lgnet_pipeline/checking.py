@@ -3,6 +3,7 @@
 import hashlib
 from collections import defaultdict
 from pathlib import Path
+from typing import TextIO
 
 import numpy as np
 
@@ -59,16 +60,23 @@ class Checker:
                         )
         return dict(sorted(files.items()))
 
-    def pack_images(self, files: dict[str, int], writer: Writer) -> dict[str, bytes]:
-        """Decodes every image, stores those of sound rows, and returns their hashes by file."""
+    def pack_images(self, files: dict[str, int], writer: Writer, log: TextIO) -> dict[str, bytes]:
+        """Decodes every image, stores those of sound rows, and returns their hashes by file.
+
+        `log` keeps the hashes of images that decoded, so that a stopped run need not decode them again.
+        """
+        log.seek(0)
+        checked = {line.strip() for line in log}
 
         def examine(name: str) -> tuple[str, bytes, bytes | ImageError]:
             try:
                 data = read_bytes(self._root / name)
-                decode(data)
+                digest = hashlib.sha256(data).digest()
+                if digest.hex() not in checked:
+                    decode(data)
             except ImageError as error:
                 return name, b"", error
-            return name, data, hashlib.sha256(data).digest()
+            return name, data, digest
 
         digests: dict[str, bytes] = {}
         lengths, buffer = [], bytearray()
@@ -81,6 +89,7 @@ class Checker:
                     if isinstance(result, ImageError):
                         self.problems[files[name]].append(str(result))
                     elif files[name] not in self.problems:
+                        log.write(f"{result.hex()}\n" * (result.hex() not in checked))
                         digests[name] = result
                         lengths.append(len(data))
                         buffer += data

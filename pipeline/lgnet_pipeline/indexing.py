@@ -1,5 +1,6 @@
 """The index stage: from a dataset as it came to images.h5 and index.h5."""
 
+import shutil
 from collections.abc import Hashable, Iterable
 from dataclasses import replace
 
@@ -49,8 +50,10 @@ def build_index(workspace: Workspace) -> None:
     files = checker.find_files(rows, columns)
     job = workspace.job("images", {})
     with workspace.exclusive("images"), workspace.exclusive("index"):
-        with write_artefact(job.output, job.header) as writer:
-            digests = checker.pack_images(files, writer)
+        job.work.mkdir(parents=True, exist_ok=True)
+        checked = job.work / "checked.txt"
+        with write_artefact(job.output, job.header) as writer, checked.open("a+", encoding="latin-1") as log:
+            digests = checker.pack_images(files, writer, log)
             _settle(checker.report(), len(digests), workspace)
             kept = [files[name] for name in digests]
             labels = annotations.labels[kept][:, columns].astype(np.int8)
@@ -59,6 +62,7 @@ def build_index(workspace: Workspace) -> None:
             given = None if annotations.splits is None else annotations.splits[kept]
             splits, protocol = complete_splits(given, people, contents, settings)
             groups = exclusive_groups(attributes, labels, annotations.groups, settings.exclusive)
+        shutil.rmtree(job.work.parent)
         index = Index(
             attributes,
             groups,

@@ -7,6 +7,7 @@ from PIL import Image
 from lgnet.artefacts import Artefact, ImageStore
 from lgnet.errors import LGNetError
 from lgnet.settings import Dataset
+from lgnet_pipeline import checking
 from lgnet_pipeline.attributes import mirror_columns
 from lgnet_pipeline.splits import complete_splits
 from support import draw_images, indexed, make_workspace, run, run_stages, write_csv
@@ -126,3 +127,16 @@ def test_odd_images_and_one_class_attributes_pass_every_stage(tmp_path):
     assert "never, always, blank" in output
     assert "NaN" not in (tmp_path / "reports/own/metrics.json").read_text()
     assert "nan" not in output
+
+
+def test_a_stopped_run_decodes_only_what_it_had_not_checked(tmp_path, monkeypatch):
+    image = make_workspace(tmp_path) / "raw/07.png"
+    sound = image.read_bytes()
+    image.write_bytes(sound[:200])
+    assert "07.png" in indexed(tmp_path, fails=True)
+
+    decoded, decode = [], checking.decode
+    monkeypatch.setattr(checking, "decode", lambda data: decoded.append(data) or decode(data))
+    image.write_bytes(sound)
+    assert len(indexed(tmp_path).names) == 48
+    assert decoded == [sound]
