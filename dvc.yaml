@@ -51,6 +51,7 @@ stages:
       deps:
         - remote://algorithms/cams
         - data/${key}/images.h5
+        - data/${key}/index.h5
         - data/${key}/stage1.safetensors
       params:
         - preset
@@ -108,6 +109,7 @@ stages:
       outs:
         - reports/${key}/report.html:
             push: false  # it shows images
+        - reports/${key}/resamples.npz
       metrics:
         - reports/${key}/metrics.json:
             cache: false

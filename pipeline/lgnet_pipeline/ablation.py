@@ -6,9 +6,9 @@ import subprocess
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from lgnet.commands import module_command
+from lgnet.comparison import COMPARED, Outcome, differences
 from lgnet.console import note, print_table
 from lgnet.errors import LGNetError, suggestion
 from lgnet.params import load_params
@@ -55,7 +55,9 @@ def run_ablation(
             runs.append((name, run, settings, Workspace(load_params(file, dataset, settings), run).reports))
     ensure_index(base)
 
-    results: dict[str, list[dict[str, Any]]] = {}
+    finals: dict[str, list[Outcome]] = {}
+    firsts: dict[str, list[Outcome]] = {}
+    shares: dict[str, list[float | None]] = {}
     for name, run, settings, reports in runs:
         note(f"ablate: {run}")
         options = [f"--dataset={base.dataset}", f"--run={run}", *(f"--set={setting}" for setting in settings)]
@@ -64,22 +66,26 @@ def run_ablation(
             # Only the table goes to standard output.
             if subprocess.run(module_command(package, stage, *options), stdout=sys.__stderr__).returncode:
                 raise LGNetError(f"{stage} failed in {run}. Finished stages are kept for the next attempt.")
-        metrics = json.loads((reports / "metrics.json").read_bytes())
-        if split not in metrics["lgnet"]:
-            raise LGNetError(f"{base.dataset} has no {split} split.")
-        results.setdefault(name, []).append(metrics)
+        finals.setdefault(name, []).append(Outcome.read(reports, "lgnet", split))
+        firsts.setdefault(name, []).append(Outcome.read(reports, "stage1", split))
+        protocol = json.loads((reports / "metrics.json").read_bytes())["protocol"]
+        shares.setdefault(name, []).append(protocol["local_share"])
 
     table = [
         [
             name,
-            *(_spread([run["lgnet"][split][key] for run in found]) for key in _COLUMNS),
-            _spread([run["stage1"][split]["common_mAP"] for run in found]),
-            _spread([run["protocol"]["local_share"] for run in found]),
+            *(_spread([run.scores[key] for run in found]) for key in _COLUMNS),
+            _spread([run.scores["common_mAP"] for run in firsts[name]]),
+            _spread(shares[name]),
         ]
-        for name, found in results.items()
+        for name, found in finals.items()
     ]
     title = f"{base.dataset}, split {split}: mean ± standard deviation over {seeds} seeds"
     print_table(["row", *_COLUMNS, "stage 1's common_mAP", "local share"], table, title)
+    first, *others = finals
+    gaps = [[f"{first} - its stage 1", *differences(finals[first], firsts[first])]]
+    gaps += [[f"{name} - {first}", *differences(finals[name], finals[first])] for name in others]
+    print_table(["", *COMPARED], gaps, "Differences of the means, with paired 95% bootstrap intervals")
 
 
 def _parse_row(row: str) -> tuple[str, list[str]]:

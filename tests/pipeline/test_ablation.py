@@ -1,4 +1,5 @@
 import json
+import re
 import statistics
 
 from lgnet.params import load_params
@@ -14,6 +15,9 @@ def test_rows_over_seeds_reuse_what_is_unchanged(workspace):
     reports = sorted(workspace.glob("reports/own/runs/*/metrics.json"))
     scores = [json.loads(path.read_text())["lgnet"]["val"]["mAP"] for path in reports]
     assert f"{statistics.mean(scores):.1f} ± {statistics.stdev(scores):.1f}" in table
+    gains = [json.loads(path.read_text()) for path in reports]
+    gain = statistics.mean(run["lgnet"]["val"]["f1"] - run["stage1"]["val"]["f1"] for run in gains)
+    assert re.search(rf"plain - its stage 1 .*\) +{re.escape(f'{gain:+.1f}')} \(", table)
 
 
 def test_a_mistake_in_any_row_stops_before_the_first_run(workspace):

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 
 from lgnet import __version__
+from lgnet.comparison import save_resamples
 from lgnet.console import note, percent, print_table, progress
 from lgnet.devices import place
 from lgnet.errors import LGNetError
@@ -54,11 +55,13 @@ def evaluate_run(workspace: Workspace, team: Team) -> None:
         return
 
     metrics: dict[str, Any] = {"lgnet": {}, "stage1": {}, "gain": {}}
+    resampled = {}
     for split, both in results.items():
         scorers = [result.scorer for result in both.values()]
         samples = resample(scorers, index.people[splits[split]], workspace.settings.evaluate.resamples)
         for (name, result), own in zip(both.items(), samples, strict=True):
             metrics[name][split] = result.summary(own)
+            resampled[f"{name}_{split}"] = own
         metrics["gain"][split] = {"intervals": intervals(samples[0] - samples[1])}
     header = inputs["stage2"].header
     metrics["protocol"] = {
@@ -79,6 +82,7 @@ def evaluate_run(workspace: Workspace, team: Team) -> None:
     tradeoff = {name: _tradeoff(result, index) for name, result in results[shown].items()}
     write_json(workspace.reports / "attributes.json", _attribute_rows(metrics, shown))
     write_json(workspace.reports / "tradeoff.json", tradeoff["lgnet"])
+    save_resamples(workspace.reports, inputs["index"].header.step.fingerprint, resampled)
     write_json(workspace.reports / "metrics.json", metrics)
     write_report(workspace, inputs, data, shown, results[shown]["lgnet"], metrics, tradeoff)
 
