@@ -13,6 +13,7 @@ from timing import folder_argument, weights_option
 _COMMANDS = {
     "step": ("training_step", "main"),
     "paper-memory": ("training_step", "paper_memory"),
+    "baseline": ("strong_baseline", "main"),
     **{name: (name, "main") for name in ("epochs", "proposals", "prediction", "scale", "storage")},
 }
 
