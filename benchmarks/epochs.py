@@ -41,7 +41,7 @@ def main(folder: Path, device: str, weights: str, images: int, batch: int, compi
     bare = {
         "stage1": plain_step(stage1, first),
         "cams": both_views,
-        "stage2": bare_step(lambda: local(*arguments), optimiser, second["labels"]),
+        "stage2": bare_step(lambda: local(*arguments).pooled(), optimiser, second["labels"]),
     }
     options = ["--dataset=own", "--force", "--set=proposals.source=grid"]  # a grid needs no Dask
     options += [

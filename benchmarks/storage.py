@@ -10,6 +10,7 @@ import numpy as np
 from lgnet.artefacts import Artefact, write_artefact
 from lgnet.console import print_table
 from lgnet.index import Index
+from lgnet.presets import PRESETS
 from lgnet.proposals import grid_boxes
 from lgnet.provenance import Header, Step
 from lgnet.settings import Affinity, Stage2
@@ -48,7 +49,7 @@ def measure(folder: Path, images: list[bytes], rows: int) -> list[str]:
             shards.save(
                 shard, **{name: np.broadcast_to(one, (len(shard), *one.shape)) for name, one in row.items()}
             )
-        shards.merge()
+        shards.merge(usual_boxes=cams[0].tolist())
 
     def load() -> None:
         data = Batches(sources, Stage2())
@@ -61,7 +62,7 @@ def measure(folder: Path, images: list[bytes], rows: int) -> list[str]:
         "index": write_index,
         "proposals": lambda: write_shards("proposals", boxes=boxes, scores=boxes[:, 0]),
         "cams": lambda: write_shards("cams", boxes=cams, logits=cams[..., 0]),
-        "affinity": lambda: build_affinity(job("affinity"), Affinity()),
+        "affinity": lambda: build_affinity(job("affinity"), Affinity(**PRESETS["fast"]["affinity"])),
         "load": load,
     }
     *writing, loading = race(steps, 1, warm_up=False).values()

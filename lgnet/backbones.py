@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from lgnet.bninception import BGR_MEAN, bninception, from_published
 from lgnet.errors import LGNetError
 from lgnet.settings import Branch
+from lgnet.vit import Transformer
 
 _PROBE = 256  # side of the image from which strides are measured
 
@@ -42,7 +43,8 @@ class Backbone(nn.Module):
             self.normalise, self.layers = _own(branch, weights)
         else:
             self.normalise, self.layers = _timm(branch, weights)
-        x = torch.zeros(1, 3, _PROBE, _PROBE)
+        is_transformer = isinstance(self.layers, Transformer)
+        x = torch.zeros(1, 3, *(branch.size if is_transformer else (_PROBE, _PROBE)))
         self.strides = []
         with torch.no_grad():
             for layer in self.layers.eval():
@@ -50,7 +52,7 @@ class Backbone(nn.Module):
                 self.strides.append(_nearest_stride(x))
         self.channels = x.shape[1]
         spatial = [i for i, layer in enumerate(self.layers) if any(_spatial_convs(layer))]
-        self._last_block = spatial[-1] if spatial else 0
+        self._last_block = spatial[-1] if spatial and not is_transformer else 0
         self._frozen = 0
         self.train()
 
@@ -65,7 +67,10 @@ class Backbone(nn.Module):
 
     def freeze(self, stride: int) -> None:
         """Stops the layers up to this stride from training. They are the dearest to run backwards."""
-        self._frozen = min(sum(found <= stride for found in self.strides), self._last_block)
+        if isinstance(self.layers, Transformer):
+            self._frozen = self.layers.count_frozen(stride)
+        else:
+            self._frozen = min(sum(found <= stride for found in self.strides), self._last_block)
         self.layers[: self._frozen].requires_grad_(False)
 
     def train(self, mode: bool = True) -> "Backbone":
@@ -112,10 +117,12 @@ def _timm(branch: Branch, weights: str) -> tuple[Normalise, nn.Sequential]:
         ) from None
     if weights not in ("imagenet", "random"):
         load_state(model, _read_weights(Path(weights)), weights)
+    mean, std = ([255.0 * value for value in model.pretrained_cfg[key]] for key in ("mean", "std"))
+    if type(model) is timm.models.VisionTransformer and type(model.patch_embed) is timm.layers.PatchEmbed:
+        return Normalise(mean, std), Transformer.of(model, branch)
     layers = _chain(model, branch.backbone)
     if branch.stride == 16:
         _remove_last_stride(layers, branch)
-    mean, std = ([255.0 * value for value in model.pretrained_cfg[key]] for key in ("mean", "std"))
     return Normalise(mean, std), layers
 
 
@@ -148,7 +155,7 @@ def _chain(model: Any, name: str) -> nn.Sequential:
 
     expected = attempt(model.forward_features)
     if expected is None or expected.ndim != 4 or expected.shape[1] != model.num_features:
-        raise LGNetError(f"{name} gives no feature map of channels x height x width. Choose a CNN.")
+        raise LGNetError(f"{name} gives no feature map of channels x height x width. Choose a CNN or a ViT.")
     layers: OrderedDict[str, nn.Module] = OrderedDict()
     for key, child in model.named_children():
         if key in ("global_pool", "head"):

@@ -24,6 +24,7 @@ class ModelCard:
     cams: Cams = field(default_factory=Cams)
     affinity: Affinity = field(default_factory=Affinity)
     proposals: Proposals | None = None  # a forest stands here as its hash
+    usual_boxes: tuple[tuple[float, float, float, float], ...] = ()  # as shares of the image
 
     @property
     def canvases(self) -> dict[str, tuple[int, int]]:

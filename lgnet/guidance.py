@@ -52,13 +52,33 @@ def _connected(seeds: Tensor, active: Tensor) -> Tensor:
     return region > 0
 
 
-def affinity(cam_boxes: Tensor, proposals: Tensor, settings: Affinity) -> Tensor:
-    """The paper's A: (B, C, D) float16 weights of (B, D, 4) proposals for (B, C, 4) activation boxes."""
-    if settings.measure == "uniform":
-        weights = torch.zeros_like(cam_boxes[..., :1])
-    else:
-        weights = (iou if settings.measure == "iou" else intersection)(cam_boxes, proposals)
-    return normalise(weights, proposals).half()
+def usual_boxes(maps: Tensor) -> Tensor:
+    """(C, 4) boxes round where each attribute's map differs most between many images' (B, C, H, W) maps.
+
+    An image without the attribute has its own box anywhere, so this says where to look. It needs no labels.
+    """
+    spread = maps.std(0, correction=0) + 1e-9
+    spread = spread / spread.amax((1, 2), keepdim=True)
+    # Every map varies most on the torso. Dividing much of that out leaves what is the attribute's own.
+    return activation_boxes((spread / spread.mean(0) ** 0.7)[None], Cams(threshold=0.9, region="all"))[0]
+
+
+def affinity(cam_boxes: Tensor, proposals: Tensor, settings: Affinity, usual: Tensor | None = None) -> Tensor:
+    """The paper's A: (B, C, D) float16 weights of (B, D, 4) proposals for (B, C, 4) activation boxes.
+
+    `usual` holds the (C, 4) usual boxes, where the settings give them a share.
+    """
+
+    def weigh(boxes: Tensor) -> Tensor:
+        if settings.measure == "uniform":
+            return normalise(torch.zeros_like(cam_boxes[..., :1]), proposals)
+        measure = iou if settings.measure == "iou" else intersection
+        return normalise(measure(boxes, proposals) ** settings.power, proposals)
+
+    if not settings.usual:
+        return weigh(cam_boxes).half()
+    assert usual is not None
+    return torch.lerp(weigh(cam_boxes), weigh(usual), settings.usual).half()
 
 
 def normalise(weights: Tensor, proposals: Tensor) -> Tensor:
@@ -66,4 +86,4 @@ def normalise(weights: Tensor, proposals: Tensor) -> Tensor:
     real = (area(proposals) > 0).float()[:, None]
     weights = weights * real
     weights = torch.addcmul(weights, (weights.sum(-1, keepdim=True) == 0).float(), real)
-    return weights.div_(weights.sum(-1, keepdim=True).clamp(min=1e-12))
+    return weights.div_(weights.sum(-1, keepdim=True).clamp(min=1e-37))

@@ -51,6 +51,21 @@ class GlobalBranch(nn.Module):
         return maps.mean((2, 3)) + self.linear.bias, maps, from_window(activation_boxes(maps, cams), window)
 
 
+class Parts(NamedTuple):
+    """(B, C, P) logits of an image's cells or proposals, and their weights, which sum to 1."""
+
+    logits: Tensor
+    weights: Tensor
+
+    @staticmethod
+    def whole(logits: Tensor) -> "Parts":
+        """The image as its only part."""
+        return Parts(logits[..., None], torch.ones_like(logits[..., None]))
+
+    def pooled(self) -> Tensor:
+        return (self.logits * self.weights).sum(-1)
+
+
 class LocalBranch(nn.Module):
     def __init__(self, branch: settings.LocalBranch, attributes: int, weights: str = "random") -> None:
         super().__init__()
@@ -62,10 +77,13 @@ class LocalBranch(nn.Module):
         if branch.head == "roi":
             self.backbone.split()  # fail now if there is no last block
 
-    def forward(self, pixels: Tensor, window: Tensor, proposals: Tensor, weights: Tensor) -> Tensor:
-        """(B, C) logits from (B, D, 4) proposals, as shares of the whole image, and (B, C, D) affinities."""
+    def forward(self, pixels: Tensor, window: Tensor, proposals: Tensor, weights: Tensor) -> Parts:
+        """Takes (B, D, 4) proposals, as shares of the whole image, and (B, C, D) affinities.
+
+        Each part is scored first and weighed after, which needs no D x C x K tile.
+        """
         if self.branch.pooling == "average":
-            return self.linear(self._dropout(self.backbone(pixels).mean((2, 3))))
+            return Parts.whole(self.linear(self._dropout(self.backbone(pixels).mean((2, 3)))))
         boxes = into_window(proposals, window)
         weights = normalise(weights.float(), boxes)
         # The whole window stands in for the proposals of an image that has none.
@@ -74,20 +92,27 @@ class LocalBranch(nn.Module):
         whole = (torch.arange(4, device=boxes.device) >= 2).float()
         weights = weights + (missing & first).float()
         boxes = torch.where(missing & first[:, None], whole, boxes)
-        guided, mean = (self._dense if self.branch.head == "dense" else self._roi)(pixels, boxes, weights)
-        if self.branch.pooling == "both":
-            guided = guided + self.average(self._dropout(mean))
-        return guided + self.linear.bias
+        vectors, weights, mean = (self._dense if self.branch.head == "dense" else self._roi)(
+            pixels, boxes, weights
+        )
+        # Parts lose the same channels, or pooling would undo the dropout.
+        logits = F.linear(vectors * self._dropout(torch.ones_like(vectors[:, :1])), self.linear.weight).mT
+        if self.branch.pooling == "both":  # the whole image is one more part, and the two kinds add up
+            logits = 2 * torch.cat([logits, self.average(self._dropout(mean))[..., None]], dim=-1)
+            weights = F.pad(weights, (0, 1), value=1.0) / 2
+        return Parts(logits + self.linear.bias[:, None], weights)
 
-    def _dense(self, pixels: Tensor, boxes: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
-        """Pooling, weighing and the linear layer are all linear, so they fold into one map per attribute."""
+    def _dense(self, pixels: Tensor, boxes: Tensor, weights: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The cells' vectors, weights and mean. Pooling and weighing fold into one map, being linear."""
         features = self.backbone(pixels)
         maps = weight_maps(weights, boxes, features.shape[2], features.shape[3])
-        pooled = maps.flatten(2) @ features.flatten(2).transpose(1, 2)
-        return (self._dropout(pooled) * self.linear.weight).sum(-1), features.mean((2, 3))
+        return features.flatten(2).transpose(1, 2), maps.flatten(2), features.mean((2, 3))
 
-    def _roi(self, pixels: Tensor, boxes: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
-        """Each proposal is scored first and weighed after, which needs no D x C x K tile."""
+    def _roi(self, pixels: Tensor, boxes: Tensor, weights: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The proposals' vectors, weights and mean."""
+        real = area(boxes) > 0
+        if self.training:
+            boxes = _repeat_real(boxes, real)
         trunk, last_block = self.backbone.split()
         features = trunk(self.backbone.normalise(pixels))
         images = max(1, ROI_CELLS // (boxes.shape[1] * self.branch.roi_size**2))
@@ -105,21 +130,23 @@ class LocalBranch(nn.Module):
                 for part in zip(features.split(images), boxes.split(images), strict=True)
             ]
             vectors = torch.cat(parts)
-        scores = F.linear(self._dropout(vectors), self.linear.weight).transpose(1, 2)
-        real = (area(boxes) > 0)[..., None]
-        return (scores * weights).sum(-1), (vectors * real).sum(1) / real.sum(1)
+        return vectors, weights, (vectors * real[..., None]).sum(1) / real.sum(1, keepdim=True)
 
     def _describe(self, last_block: nn.Module, features: Tensor, boxes: Tensor) -> Tensor:
         """The paper's X: a (B, D, K) vector for each proposal."""
-        regions = roi_align(features, boxes, self.branch.roi_size)
-        if not self.training:
-            return last_block(regions.flatten(0, 1)).mean((2, 3)).unflatten(0, (-1, boxes.shape[1]))
-        real = area(boxes) > 0  # padding stays out of BatchNorm
-        described = last_block(regions[real].contiguous(memory_format=torch.channels_last)).mean((2, 3))
-        return described.new_zeros(*real.shape, described.shape[1]).index_put((real,), described)
+        regions = roi_align(features, boxes, self.branch.roi_size).flatten(0, 1)
+        return last_block(regions).mean((2, 3)).unflatten(0, (-1, boxes.shape[1]))
 
     def _dropout(self, x: Tensor) -> Tensor:
         return F.dropout(x, self.branch.dropout, self.training)
+
+
+def _repeat_real(boxes: Tensor, real: Tensor) -> Tensor:
+    """Real boxes take turns in place of the padding, to keep it out of BatchNorm. Cutting it out would make
+    the host wait for the device."""
+    turns = ((~real).cumsum(1) - 1) % real.sum(1, keepdim=True)
+    stand_ins = real.byte().argsort(dim=1, descending=True, stable=True).gather(1, turns)
+    return torch.where(real[..., None], boxes, boxes.take_along_dim(stand_ins[..., None], 1))
 
 
 @contextmanager
@@ -175,6 +202,8 @@ class Outputs(NamedTuple):
 class LGNet(nn.Module):
     """The whole model, for inference. A stage-1 model has no local branch."""
 
+    usual_boxes: Tensor
+
     def __init__(
         self,
         card: ModelCard,
@@ -187,6 +216,7 @@ class LGNet(nn.Module):
         self.global_branch = global_branch
         self.local_branch = local_branch
         self.fusion = fusion
+        self.register_buffer("usual_boxes", torch.tensor(card.usual_boxes), persistent=False)
 
     def forward(
         self, image: Tensor, proposals: Tensor | None = None, local_image: Tensor | None = None
@@ -195,9 +225,9 @@ class LGNet(nn.Module):
         global_logits, maps, boxes = self.global_branch.locate(image, self.card.cams)
         weights, local_logits = None, torch.zeros_like(global_logits)
         if self.local_branch is not None and proposals is not None:
-            weights = affinity(boxes, proposals, self.card.affinity)
+            weights = affinity(boxes, proposals, self.card.affinity, self.usual_boxes)
             view = centre_view(image if local_image is None else local_image, self.local_branch.branch)
-            local_logits = self.local_branch(*view, proposals, weights)
+            local_logits = self.local_branch(*view, proposals, weights).pooled()
         elif self.local_branch is not None:
             raise ValueError("A model with a local branch needs proposals.")
         return Outputs(

@@ -36,13 +36,23 @@ _PAPER = {
     "thresholds": "plain",
 }
 
+_GUIDANCE = {"power": 4, "usual": 0.9}
 # The local branch sees more pixels than the global one, so that it has something to add.
-_FINER = {"size": (256, 128), "stride": 32, "shift": 10}
-_ACCURATE = _FINER | {"backbone": "convnext_tiny.fb_in22k_ft_in1k", "lr": 2e-4, "head_lr": 10, "effort": 8}
+_FINER = {"size": (256, 128), "stride": 32, "shift": 10, "loss": "parts", "head_lr": 2.5}
+_ACCURATE = {
+    "backbone": "vit_small_patch14_dinov2.lvd142m",
+    "size": (224, 112),
+    "shift": 10,
+    "pooling": "guided",
+    "effort": 6,
+    "batch": 16,
+    "lr": 5e-5,
+    "head_lr": 40,
+}
 
 PRESETS: dict[str, dict[str, dict[str, Any]]] = {
-    "fast": {"stage2": _FINER},
-    "accurate": {"stage2": _ACCURATE},
+    "fast": {"affinity": _GUIDANCE, "stage2": _FINER},
+    "accurate": {"affinity": _GUIDANCE, "stage2": _ACCURATE},
     "paper": {
         "proposals": {"size": (256, 256), "min_area": 1000 / 256**2, "step": 0.65},
         "stage1": _PAPER,

@@ -57,13 +57,17 @@ class Affinity:
     measure: Literal["iou", "overlap", "uniform"] = setting(
         "iou", "How a proposal is weighed. uniform is the paper's 'without localization'."
     )
+    power: int = setting(1, "The measure is raised to this power, which favours the closest fits.", 1, 8)
+    usual: float = setting(
+        0, "Share of the weight that goes by the attribute's usual box, not the image's.", 0, 1
+    )
 
 
 @dataclass(frozen=True)
 class Branch:
     """The network of one branch. Model files store this part of a stage's settings."""
 
-    backbone: str = setting("mobilenetv3_large_100.ra_in1k", "A timm CNN, bninception or tiny.")
+    backbone: str = setting("mobilenetv3_large_100.ra_in1k", "A timm CNN or ViT, bninception or tiny.")
     size: tuple[int, int] = setting((192, 96), "Height and width of the network's input.", 32, 1024)
     margin: int = setting(0, "Resize to this many more pixels on each side, then crop.", 0, 128)
     stride: Literal[16, 32] = setting(16, "Input pixels per cell of the last feature map.")
@@ -107,7 +111,7 @@ class Training:
     thresholds: Literal["fitted", "plain"] = setting(
         "fitted", "fitted calibrates on validation data; plain cuts the raw sigmoid at 0.5."
     )
-    f1_weight: float = setting(4, "Fitted thresholds maximise mA + this x F1.", 0.01, 1000)
+    f1_weight: float = setting(2, "Fitted thresholds maximise mA + this x F1.", 0.01, 1000)
 
 
 @dataclass(frozen=True)
@@ -117,7 +121,9 @@ class Stage1(Training, Branch):
 
 @dataclass(frozen=True)
 class Stage2(Training, LocalBranch):
-    loss: Literal["own", "sum"] = setting("own", "Train on the local logits, or on global + local.")
+    loss: Literal["own", "parts", "sum"] = setting(
+        "own", "Train on the local logits, on each cell's or proposal's by its weight, or on global + local."
+    )
 
 
 @dataclass(frozen=True)

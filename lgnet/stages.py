@@ -28,7 +28,7 @@ KINDS = {
     "index": Kind("index.h5", "lgnet-pipeline index", ("images",)),
     "proposals": Kind("proposals.h5", "lgnet-pipeline proposals", ("images",)),
     "stage1": Kind("stage1.safetensors", "lgnet-train stage1", ("images", "index")),
-    "cams": Kind("cams.h5", "lgnet-pipeline cams", ("images", "stage1")),
+    "cams": Kind("cams.h5", "lgnet-pipeline cams", ("images", "index", "stage1")),
     "affinity": Kind("affinity.h5", "lgnet-pipeline affinity", ("proposals", "cams")),
     "stage2": Kind(
         "model.safetensors", "lgnet-train stage2", ("images", "index", "proposals", "stage1", "affinity")

@@ -1,23 +1,30 @@
 """The cams stage: the frozen stage-1 model's boxes and logits, for the plain and the mirrored view."""
 
+from collections.abc import Iterable
+
 import numpy as np
 import torch
 
 from lgnet.artefacts import ImageStore
+from lgnet.boxes import from_window
 from lgnet.console import progress
 from lgnet.devices import choose_device, exact_inference, place
+from lgnet.guidance import usual_boxes
 from lgnet.images import canvas_size, decode, resize
+from lgnet.index import Index
 from lgnet.modelfile import load_model
+from lgnet.network import centre_view
 from lgnet.settings import Cams
-from lgnet.threads import cores, ordered_map
+from lgnet.threads import batched, cores, ordered_map
 from lgnet.workspace import Job
 from lgnet_pipeline.shards import Shards
 
 _SHARD = 512
+_SAMPLE = 256  # training images from which the usual boxes are found
 
 
 def build_cams(job: Job, settings: Cams, device_name: str) -> None:
-    """Stores (N, 2, C, 4) boxes, each as shares of its own view, and (N, 2, C) logits."""
+    """Stores (N, 2, C, 4) boxes, each as shares of its own view, (N, 2, C) logits, and the usual boxes."""
     device = choose_device(device_name)
     stage1 = job.inputs["stage1"]
     branch = place(load_model(stage1.path, stage1.remedy).global_branch, device)
@@ -25,7 +32,7 @@ def build_cams(job: Job, settings: Cams, device_name: str) -> None:
     size = canvas_size(branch.branch)
     batch = 8 if device.type == "cpu" else 128  # small batches stay in the CPU's cache
 
-    def load(rows: range) -> torch.Tensor:
+    def load(rows: Iterable[int]) -> torch.Tensor:
         return torch.from_numpy(np.stack([resize(decode(images[row]), size) for row in rows]))
 
     shards = Shards(job, len(images))
@@ -44,4 +51,9 @@ def build_cams(job: Job, settings: Cams, device_name: str) -> None:
                 boxes.append(view_boxes.unflatten(0, (-1, 2)))
                 bar.update(len(canvas))
             shards.save(shard, boxes=torch.cat(boxes).cpu().numpy(), logits=torch.cat(logits).cpu().numpy())
-    shards.merge()
+        training = Index.read(job.inputs["index"].open()).rows("train")
+        sample = batched(np.random.default_rng(0).permutation(training)[:_SAMPLE], 2 * batch)
+        maps = torch.cat([branch.locate(load(rows).to(device), settings)[1] for rows in sample])
+        window = centre_view(load([0]), branch.branch)[1]
+        usual = from_window(usual_boxes(maps.cpu())[None], window)[0]
+    shards.merge(usual_boxes=usual.tolist())

@@ -42,10 +42,10 @@ class Shards:
         with atomic(self._job.work / f"{shard.start:010d}-{shard.stop}.npz") as path, path.open("wb") as file:
             np.savez(file, **arrays)  # type: ignore[arg-type]
 
-    def merge(self) -> None:
+    def merge(self, **details: object) -> None:
         """Writes the stage's file. Rows go in by fixed blocks, so its bytes do not depend on the shards."""
         with write_artefact(self._job.output, self._job.header) as writer:
-            writer.details["rows"] = self._rows
+            writer.details = {"rows": self._rows} | details
             pending: dict[str, np.ndarray] = {}
             for path in self._paths():
                 for name, rows in self._load(path).items():

@@ -39,7 +39,9 @@ def test_every_backbone_has_its_stride_and_a_linear_head(name, stride, dilation)
 def test_every_backbone_trains_under_the_roi_head(name):
     branch = LocalBranch(settings.LocalBranch(name, (64, 64), dilation=2, head="roi"), 3)
     boxes = torch.tensor([[0, 0, 1, 1], [0.2, 0.1, 0.7, 0.6]]).expand(2, 2, 4)
-    branch(torch.rand(2, 3, 64, 64) * 255, boxes[:, 0], boxes, torch.full((2, 3, 2), 0.5)).sum().backward()
+    branch(
+        torch.rand(2, 3, 64, 64) * 255, boxes[:, 0], boxes, torch.full((2, 3, 2), 0.5)
+    ).pooled().sum().backward()
     assert all(parameter.grad is not None for parameter in branch.parameters())
 
 
@@ -54,6 +56,29 @@ def test_weights_from_a_file_give_timms_features(tmp_path):
     assert_close(
         ours.eval()(pixels * 255), original.forward_features((pixels - mean) / std), rtol=1e-3, atol=1e-8
     )
+
+
+@pytest.mark.parametrize(
+    "name", ["test_vit", "test_vit2", "test_vit3"]
+)  # class token, registers, attention pool
+def test_a_transformers_cells_are_its_patches(tmp_path, name):
+    original = timm.create_model(name).eval()
+    safetensors.torch.save_file(original.state_dict(), tmp_path / "weights.safetensors")
+    ours = Backbone(settings.Branch(name, (64, 32)), str(tmp_path / "weights.safetensors")).eval()
+    original.set_input_size((64, 32))
+    pixels = torch.rand(2, 3, 64, 32) * 255
+    [blocks] = original.forward_intermediates(ours.normalise(pixels), 1, norm=True, intermediates_only=True)
+    assert_close(ours(pixels), original.fc_norm(blocks.movedim(1, 3)).movedim(3, 1), atol=1e-4, rtol=1e-3)
+    ours(pixels).sum().backward()  # torchrun refuses parameters that get no gradient
+    assert all(parameter.grad is not None for parameter in ours.parameters())
+
+
+@pytest.mark.parametrize(("freeze", "trained"), [(0, 6), (4, 3), (16, 1)])
+def test_a_transformer_freezes_by_quarters(freeze, trained):
+    backbone = Backbone(settings.Branch("test_vit", (32, 32)))
+    backbone.freeze(freeze)
+    assert sum(next(block.parameters()).requires_grad for block in backbone.layers[1:-1]) == trained
+    assert next(backbone.parameters()).requires_grad == (not freeze)
 
 
 @pytest.mark.parametrize("old_shapes", [False, True])
@@ -88,7 +113,8 @@ def test_frozen_layers_keep_their_statistics():
     [
         ("resnet19", "random", "not a timm model"),
         ("hf-hub:timm/resnet18.a1_in1k", "random", "not a timm model"),
-        ("test_vit", "random", "Choose a CNN"),
+        ("swin_tiny_patch4_window7_224", "random", "Choose a CNN or a ViT"),
+        ("vit_small_patch14_dinov2", "random", "multiples of that, such as 224x112"),
         ("bninception", "absent.pth", "no weights file absent.pth"),
         ("test_resnet.r160_in1k", "imagenet", "set `weights` to its path"),  # the tests are offline
     ],

@@ -11,8 +11,18 @@ from support import REPOSITORY, python_command, run, run_stages, shell
 
 @pytest.mark.parametrize(
     "options",
-    [[], ["stage2.head=roi", "stage2.size=96x48", "stage2.margin=8", "cams.region=all"]],
-    ids=["dense", "roi"],
+    [
+        [],
+        ["stage2.head=roi", "stage2.size=96x48", "stage2.margin=8", "cams.region=all"],
+        [
+            "stage2.backbone=test_vit",
+            "stage2.weights=random",
+            "stage2.pooling=guided",
+            "affinity.usual=0.5",
+            "affinity.power=4",
+        ],
+    ],
+    ids=["dense", "roi", "vit"],
 )
 def test_an_export_predicts_like_its_model(workspace, options):
     run_stages(

@@ -6,7 +6,7 @@ from torch.testing import assert_close
 from torchvision.ops import roi_align as reference_roi_align
 
 from lgnet.boxes import from_window, into_window, iou, mirror
-from lgnet.guidance import activation_boxes, affinity
+from lgnet.guidance import activation_boxes, affinity, usual_boxes
 from lgnet.pooling import roi_align, weight_maps
 from lgnet.settings import Affinity, Cams
 
@@ -79,6 +79,26 @@ def test_affinity_on_paper(measure, first):
     boxes = torch.tensor([[[0, 0, 1, 1], [3, 3, 4, 4.0]]]) / 4
     expected = torch.tensor([[first, [0.5, 0.5, 0]]])  # the second box overlaps nothing
     assert_close(affinity(boxes, proposals, Affinity(measure)), expected.half())
+
+
+def test_affinity_with_a_power_and_a_usual_box():
+    proposals = torch.tensor([[[0, 0, 1, 1], [0, 0, 2, 1], [3, 3, 4, 4.0]]]) / 4
+    found = affinity(proposals[:, :1], proposals, Affinity(power=2, usual=0.75), proposals[0, 2:])
+    assert_close(found, torch.tensor([[[0.2, 0.05, 0.75]]]).half())
+
+
+def test_the_usual_box_is_where_this_map_varies_and_the_others_do_not():
+    maps = torch.randn(400, 6, 8, 4, generator=torch.Generator().manual_seed(0)) / 10
+    maps[..., 3:5, 1:3] *= 6  # all vary most here
+    maps[:, 0, 0, 1:3] *= 5
+    maps[:, 1, 7, :2] *= 5
+    maps[:, 1, 0] += 9  # a peak that every image has says nothing
+    boxes = usual_boxes(maps)[:2] * torch.tensor([4, 8, 4, 8])
+    assert_close(boxes, torch.tensor([[1.0, 0, 3, 1], [0, 7, 2, 8]]), atol=0.5, rtol=0)
+
+
+def test_one_image_gives_the_whole_map_as_the_usual_box():
+    assert usual_boxes(torch.randn(1, 2, 4, 3)).tolist() == [[0, 0, 1, 1]] * 2
 
 
 def test_affinity_without_proposals_is_zero():

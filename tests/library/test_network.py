@@ -1,4 +1,5 @@
 import copy
+from dataclasses import replace
 
 import pytest
 import torch
@@ -16,10 +17,12 @@ WHOLE = torch.tensor([[0, 0, 1, 1.0]])
 def example(head, pooling="guided"):
     torch.manual_seed(0)
     shape = settings.LocalBranch("tiny", (64, 48), dropout=0, head=head, pooling=pooling)
-    corners = torch.randint(0, 6, (3, 7, 2))
-    boxes = torch.cat([corners, corners + torch.randint(1, 7, (3, 7, 2))], dim=-1) / 12
-    boxes[1, 4:] = 0
-    return LocalBranch(shape, 5), torch.rand(3, 3, 64, 48) * 255, boxes, normalise(torch.rand(3, 5, 7), boxes)
+    corners = torch.randint(0, 6, (3, 8, 2))
+    boxes = torch.cat([corners, corners + torch.randint(1, 7, (3, 8, 2))], dim=-1) / 12
+    boxes[0, 4:] = boxes[1, :4] = boxes[2, ::2] = (
+        0  # half of each image's, so that all count twice in BatchNorm
+    )
+    return LocalBranch(shape, 5), torch.rand(3, 3, 64, 48) * 255, boxes, normalise(torch.rand(3, 5, 8), boxes)
 
 
 def tiled(branch, pixels, boxes, weights):
@@ -50,7 +53,7 @@ def test_heads_equal_the_papers_tile(head, training):
     branch, pixels, boxes, weights = example(head)
     naive = copy.deepcopy(branch.train(training))
     assert_close(
-        outputs_and_gradients(branch, branch(pixels, WHOLE, boxes, weights)),
+        outputs_and_gradients(branch, branch(pixels, WHOLE, boxes, weights).pooled()),
         outputs_and_gradients(naive, tiled(naive, pixels, boxes, weights)),
         atol=1e-4,
         rtol=1e-3,
@@ -60,11 +63,11 @@ def test_heads_equal_the_papers_tile(head, training):
 def test_roi_micro_batches_change_nothing_but_batch_statistics(monkeypatch):
     branch, pixels, boxes, weights = example("roi")
     whole, once = copy.deepcopy(branch.eval()), copy.deepcopy(branch).train()
-    expected = outputs_and_gradients(whole, whole(pixels, WHOLE, boxes, weights))
+    expected = outputs_and_gradients(whole, whole(pixels, WHOLE, boxes, weights).pooled())
     monkeypatch.setattr(network, "ROI_CELLS", 1)
-    assert_close(outputs_and_gradients(branch, branch(pixels, WHOLE, boxes, weights)), expected)
+    assert_close(outputs_and_gradients(branch, branch(pixels, WHOLE, boxes, weights).pooled()), expected)
 
-    logits = once(pixels, WHOLE, boxes, weights)
+    logits = once(pixels, WHOLE, boxes, weights).pooled()
     before = once.backbone.layers[2][1].running_mean.clone()
     logits.sum().backward()  # runs the last block again
     assert_close(once.backbone.layers[2][1].running_mean, before)
@@ -74,13 +77,26 @@ def test_roi_micro_batches_change_nothing_but_batch_statistics(monkeypatch):
 def test_an_image_without_proposals_is_pooled_whole(head):
     branch, pixels, boxes, weights = example(head, "both")
     branch.eval()
-    none = branch(pixels, WHOLE, torch.zeros_like(boxes), torch.zeros_like(weights))
-    assert_close(none, branch(pixels, WHOLE, WHOLE.expand(3, 1, 4), torch.ones(3, 5, 1)))
+    none = branch(pixels, WHOLE, torch.zeros_like(boxes), torch.zeros_like(weights)).pooled()
+    assert_close(none, branch(pixels, WHOLE, WHOLE.expand(3, 1, 4), torch.ones(3, 5, 1)).pooled())
+
+
+def test_both_poolings_add_up():
+    both, pixels, boxes, weights = example("dense", "both")
+    guided = copy.deepcopy(both.eval())
+    guided.branch = replace(both.branch, pooling="guided")
+    parts = both(pixels, WHOLE, boxes, weights)
+    average = both.average(both.backbone(pixels).mean((2, 3)))
+    assert_close(parts.pooled(), guided(pixels, WHOLE, boxes, weights).pooled() + average)
+    assert_close(parts.weights.sum(-1), torch.ones(3, 5))
 
 
 def test_the_control_ignores_proposals():
     branch, pixels, boxes, weights = example("dense", "average")
-    assert_close(branch(pixels, WHOLE, boxes, weights), branch(pixels, WHOLE, boxes.flip(0), weights.flip(1)))
+    assert_close(
+        branch(pixels, WHOLE, boxes, weights).pooled(),
+        branch(pixels, WHOLE, boxes.flip(0), weights.flip(1)).pooled(),
+    )
 
 
 def test_exclusive_attributes_share_their_probability():

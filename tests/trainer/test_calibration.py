@@ -7,7 +7,7 @@ import torch
 from lgnet.index import Index
 from lgnet.scoring import calibration_error
 from lgnet.settings import Stage1, Stage2
-from lgnet_trainer.calibration import calibrate, threshold_rule
+from lgnet_trainer.calibration import calibrate, fit_thresholds, threshold_rule
 from lgnet_trainer.loss import weighted_loss, weighting_offset
 
 
@@ -68,3 +68,17 @@ def test_the_threshold_rule_spans_the_rate_and_the_level():
     rates = np.array([0.01, 0.3])
     assert threshold_rule(rates, 0.45, 1e-9) == pytest.approx(rates)
     assert threshold_rule(rates, 0.45, 1e9) == pytest.approx([0.45, 0.45])
+
+
+def test_each_part_is_held_to_the_label_by_its_share():
+    logits, labels, rates = torch.tensor([[[2.0, -2, 9]]]), torch.tensor([[1]]), torch.tensor([0.3])
+    each = [weighted_loss(logits[..., part], labels, rates) for part in (0, 1)]
+    found = weighted_loss(logits, labels, rates, torch.tensor([[[0.75, 0.25, 0]]]))
+    assert found.item() == pytest.approx(0.75 * each[0].item() + 0.25 * each[1].item())
+
+
+def test_the_level_for_f1_is_half_the_f1_and_has_a_floor():
+    labels, rates = np.array([[1, 1], [1, 1]]), np.array([0.5, 0.5])
+    half_found = fit_thresholds(np.array([[0.9, 0.1]] * 2), labels, rates, [], 1e9)
+    assert half_found == pytest.approx([1 / 3] * 2)
+    assert fit_thresholds(np.zeros((2, 2)), labels, rates, [], 1e9) == pytest.approx([0.25] * 2)

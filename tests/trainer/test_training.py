@@ -179,9 +179,10 @@ def test_the_papers_row_is_printed_only_for_a_whole_benchmark(workspace, monkeyp
     assert "the paper's table 1  1.11" in run(workspace, "lgnet-train", "evaluate").output
 
 
-def test_the_dense_step_never_waits_for_the_device():
+@pytest.mark.parametrize("head", ["dense", "roi"])
+def test_the_step_never_waits_for_the_device(head):
     """Meta tensors hold no values, so whatever reads one on the host raises."""
-    settings = Stage2(backbone="tiny", size=(64, 32), optimiser="sgd")
+    settings = Stage2(backbone="tiny", size=(64, 32), optimiser="sgd", head=head, loss="parts")
     branch = network.LocalBranch(settings, 3).to("meta")
     shapes = {"canvas": (2, 64, 32, 3), "labels": (2, 3), "proposals": (2, 5, 4), "affinity": (2, 3, 5)}
     batch = {name: torch.empty(shape, device="meta") for name, shape in shapes.items()}

@@ -16,6 +16,7 @@ from lgnet.settings import Stage1, Stage2
 from lgnet_trainer.loss import weighting_offset
 
 _SHARES = [step / 10 for step in range(11)]
+_LOWEST_LEVEL = 0.25  # a model that says no to everything at 0.5 must not end up saying yes
 _SHARED_SPREAD, _OWN_SPREAD = 1.0, 0.15  # prior standard deviations of the log-slope and the offset
 
 
@@ -93,13 +94,6 @@ def fit_thresholds(
     groups: list[list[int]],
     f1_weight: float,
 ) -> tuple[float, ...]:
-    """Fits the rule's one free number to maximise mA + f1_weight x F1. Ties go to the level nearest 0.5."""
-    scorer = Scorer(labels, probabilities, probabilities >= 0.5)
-
-    def merit(level: float) -> float:
-        scorer.set_decisions(decide(probabilities, threshold_rule(rates, level, f1_weight), groups))
-        scores = scorer.scores()
-        return (scores["mA"] or 0) + f1_weight * (scores["f1"] or 0)
-
-    levels = sorted(np.linspace(0.3, 0.7, 9).tolist(), key=lambda level: abs(level - 0.5))
-    return tuple(threshold_rule(rates, max(levels, key=merit), f1_weight).tolist())
+    """The best level for F1 is half the F1 reached (Lipton et al., 2014). A search would fit noise."""
+    f1 = Scorer(labels, probabilities, decide(probabilities, 0.5, groups)).scores()["f1"] or 0
+    return tuple(threshold_rule(rates, max(f1 / 200, _LOWEST_LEVEL), f1_weight).tolist())

@@ -108,10 +108,10 @@ def _end_epoch(
     if not own.isfinite().all():
         state["loss"] = math.nan
         return
-    both = own + data.global_logits(rows) if isinstance(settings, Stage2) else own
-    trained = both if isinstance(settings, Stage2) and settings.loss == "sum" else own
+    residual = isinstance(settings, Stage2) and settings.loss == "sum"
+    trained = own + data.global_logits(rows) if residual else own
     labels = data.index.labels[rows]
-    scorer = Scorer(labels, both.numpy(), both.numpy() >= 0)
+    scorer = Scorer(labels, trained.numpy(), trained.numpy() >= 0)
     # The AP of an attribute with few positives is mostly noise, so it has less say.
     say = np.minimum(scorer.positives / COMMON, 1)[scorer.scored]
     score = float(scorer.per_attribute()["AP"][scorer.scored] @ say / max(say.sum(), 1e-9))

@@ -5,15 +5,17 @@ import torch.nn.functional as F
 from torch import Tensor
 
 
-def weighted_loss(logits: Tensor, labels: Tensor, rates: Tensor) -> Tensor:
+def weighted_loss(logits: Tensor, labels: Tensor, rates: Tensor, shares: Tensor | float = 1.0) -> Tensor:
     """Summed over attributes, averaged over images. `rates` are the training shares of positives, p.
 
-    A positive weighs exp(1 - p), a negative exp(p), and an unknown label nothing.
+    A positive weighs exp(1 - p), a negative exp(p), and an unknown label nothing. The logits are (B, C), or
+    (B, C, P) for the parts of each image, each of which is held to the label by its share.
     """
     positive = labels == 1
     weights = torch.where(positive, 1 - rates, rates).exp() * (labels >= 0)
+    logits = logits.float().reshape(*labels.shape, -1)
     return F.binary_cross_entropy_with_logits(
-        logits.float(), positive.float(), weights, reduction="sum"
+        logits, positive.float()[..., None].expand_as(logits), weights[..., None] * shares, reduction="sum"
     ) / len(logits)
 
 

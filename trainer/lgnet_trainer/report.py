@@ -89,7 +89,7 @@ def _learning_curves(records: dict[str, Any]) -> list[charts.Chart]:
 
     ranking = [
         ("Stage 1", "stage1", curve("stage1", "val_mAP")),
-        ("Stage 2, both branches added", "lgnet", curve("stage2", "val_mAP")),
+        ("Stage 2", "lgnet", curve("stage2", "val_mAP")),
     ]
     return [
         losses("stage1", "Stage 1 loss", "stage1"),

@@ -48,6 +48,7 @@ def train_stage2(job: Job, settings: Settings, team: Team) -> None:
         cams=as_made("cams", Cams),
         affinity=as_made("affinity", Affinity),
         proposals=as_made("proposals", Proposals),
+        usual_boxes=tuple(map(tuple, job.inputs["affinity"].header.details["usual_boxes"])),
     )
     model = network.LGNet(card, stage1.global_branch, branch, fusion)
     save_model(job.output, model, job.header, record | {"local_share": share})

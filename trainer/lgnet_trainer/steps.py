@@ -5,7 +5,7 @@ import torch
 from torch import Tensor, nn
 
 from lgnet.devices import exact_inference, mixed_precision
-from lgnet.network import centre_view
+from lgnet.network import Parts, centre_view
 from lgnet.settings import Stage1, Stage2, Training
 from lgnet.threads import batched
 from lgnet_trainer.augment import random_view
@@ -34,10 +34,10 @@ def make_optimiser(branch: nn.Module, settings: Training) -> torch.optim.Optimiz
     return torch.optim.AdamW(options, settings.lr, fused=True)
 
 
-def branch_logits(branch: nn.Module, pixels: Tensor, window: Tensor, batch: Batch) -> Tensor:
+def run_branch(branch: nn.Module, pixels: Tensor, window: Tensor, batch: Batch) -> Parts:
     if "affinity" in batch:
         return branch(pixels, window, batch["proposals"], batch["affinity"])
-    return branch(pixels)
+    return Parts.whole(branch(pixels))
 
 
 def train_step(
@@ -50,10 +50,11 @@ def train_step(
     """Updates the branch, and returns the loss without waiting for the device."""
     pixels, window = random_view(batch["canvas"], settings)
     with mixed_precision(pixels.device):
-        logits = branch_logits(branch, pixels, window, batch)
-    if isinstance(settings, Stage2) and settings.loss == "sum":
-        logits = logits + batch["global_logits"]
-    loss = weighted_loss(logits, batch["labels"], rates)
+        parts = run_branch(branch, pixels, window, batch)
+    kind = settings.loss if isinstance(settings, Stage2) else "own"
+    if kind != "parts":
+        parts = Parts.whole(parts.pooled() + (batch["global_logits"] if kind == "sum" else 0))
+    loss = weighted_loss(parts.logits, batch["labels"], rates, parts.weights)
     optimiser.zero_grad()
     loss.backward()
     nn.utils.clip_grad_norm_([p for group in optimiser.param_groups for p in group["params"]], _CLIP)
@@ -69,6 +70,6 @@ def predict_logits(branch: nn.Module, data: Batches, rows: np.ndarray, team: Tea
     parts = []
     for batch in data.stream(requests, team.device, team.size):
         with exact_inference():
-            parts.append(branch_logits(branch, *centre_view(batch["canvas"], data.branch), batch))
+            parts.append(run_branch(branch, *centre_view(batch["canvas"], data.branch), batch).pooled())
     own = torch.cat(parts).cpu() if parts else torch.zeros(0, len(data.index.attributes))
     return torch.cat(team.gather(own))
