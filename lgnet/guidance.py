@@ -73,12 +73,12 @@ def affinity(cam_boxes: Tensor, proposals: Tensor, settings: Affinity, usual: Te
         if settings.measure == "uniform":
             return normalise(torch.zeros_like(cam_boxes[..., :1]), proposals)
         measure = iou if settings.measure == "iou" else intersection
-        return normalise(measure(boxes, proposals) ** settings.power, proposals)
+        return normalise(measure(boxes, proposals).pow_(settings.power), proposals)
 
     if not settings.usual:
         return weigh(cam_boxes).half()
     assert usual is not None
-    return torch.lerp(weigh(cam_boxes), weigh(usual), settings.usual).half()
+    return weigh(cam_boxes).lerp_(weigh(usual), settings.usual).half()
 
 
 def normalise(weights: Tensor, proposals: Tensor) -> Tensor:

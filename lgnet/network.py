@@ -106,7 +106,8 @@ class LocalBranch(nn.Module):
         """The cells' vectors, weights and mean. Pooling and weighing fold into one map, being linear."""
         features = self.backbone(pixels)
         maps = weight_maps(weights, boxes, features.shape[2], features.shape[3])
-        return features.flatten(2).transpose(1, 2), maps.flatten(2), features.mean((2, 3))
+        vectors = features.permute(0, 2, 3, 1).flatten(1, 2)  # this way, gradients come back channels-last
+        return vectors, maps.flatten(2), vectors.mean(1)
 
     def _roi(self, pixels: Tensor, boxes: Tensor, weights: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The proposals' vectors, weights and mean."""

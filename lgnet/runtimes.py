@@ -20,10 +20,15 @@ class TorchRuntime:
 
     def __init__(self, path: Path, device: str) -> None:
         from lgnet.devices import choose_device, place
+        from lgnet.folding import fold
         from lgnet.modelfile import load_model
 
         self._device = choose_device(device)
-        self.model = place(load_model(path), self._device)
+        self.model = load_model(path)
+        for branch in (self.model.global_branch, self.model.local_branch):
+            if branch is not None:
+                fold(branch)
+        place(self.model, self._device)
         self.card = self.model.card
         self.on_cpu = self._device.type == "cpu"
 

@@ -9,6 +9,7 @@ from lgnet.artefacts import ImageStore
 from lgnet.boxes import from_window
 from lgnet.console import progress
 from lgnet.devices import choose_device, exact_inference, place
+from lgnet.folding import fold
 from lgnet.guidance import usual_boxes
 from lgnet.images import canvas_size, decode, resize
 from lgnet.index import Index
@@ -27,7 +28,9 @@ def build_cams(job: Job, settings: Cams, device_name: str) -> None:
     """Stores (N, 2, C, 4) boxes, each as shares of its own view, (N, 2, C) logits, and the usual boxes."""
     device = choose_device(device_name)
     stage1 = job.inputs["stage1"]
-    branch = place(load_model(stage1.path, stage1.remedy).global_branch, device)
+    branch = load_model(stage1.path, stage1.remedy).global_branch
+    fold(branch)
+    place(branch, device)
     images = ImageStore(job.inputs["images"].open())
     size = canvas_size(branch.branch)
     batch = 8 if device.type == "cpu" else 128  # small batches stay in the CPU's cache
