@@ -73,7 +73,10 @@ def affinity(cam_boxes: Tensor, proposals: Tensor, settings: Affinity, usual: Te
         if settings.measure == "uniform":
             return normalise(torch.zeros_like(cam_boxes[..., :1]), proposals)
         measure = iou if settings.measure == "iou" else intersection
-        return normalise(measure(boxes, proposals).pow_(settings.power), proposals)
+        weights = measure(boxes, proposals)
+        for _ in range(settings.power.bit_length() - 1):  # `pow(4)` would take longer than all the rest
+            weights.square_()
+        return normalise(weights, proposals)
 
     if not settings.usual:
         return weigh(cam_boxes).half()

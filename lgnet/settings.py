@@ -57,7 +57,9 @@ class Affinity:
     measure: Literal["iou", "overlap", "uniform"] = setting(
         "iou", "How a proposal is weighed. uniform is the paper's 'without localization'."
     )
-    power: int = setting(1, "The measure is raised to this power, which favours the closest fits.", 1, 8)
+    power: Literal[1, 2, 4, 8] = setting(
+        1, "The measure is raised to this power, which favours the closest fits."
+    )
     usual: float = setting(
         0, "Share of the weight that goes by the attribute's usual box, not the image's.", 0, 1
     )
