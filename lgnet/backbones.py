@@ -119,7 +119,7 @@ def _timm(branch: Branch, weights: str) -> tuple[Normalise, nn.Sequential]:
         load_state(model, _read_weights(Path(weights)), weights)
     mean, std = ([255.0 * value for value in model.pretrained_cfg[key]] for key in ("mean", "std"))
     if type(model) is timm.models.VisionTransformer and type(model.patch_embed) is timm.layers.PatchEmbed:
-        return Normalise(mean, std), Transformer.of(model, branch)
+        return Normalise(mean, std), Transformer.of(model, _Features(model), branch)
     layers = _chain(model, branch.backbone)
     if branch.stride == 16:
         _remove_last_stride(layers, branch)

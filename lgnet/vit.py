@@ -9,15 +9,6 @@ from lgnet.errors import LGNetError
 from lgnet.settings import Branch
 
 
-class _Tokens(nn.Module):
-    def __init__(self, model: Any) -> None:
-        super().__init__()
-        self.model = model
-
-    def forward(self, x: Tensor) -> Tensor:
-        return self.model.forward_features(x)
-
-
 class _Grid(nn.Module):
     def __init__(self, model: Any) -> None:
         super().__init__()
@@ -32,7 +23,8 @@ class Transformer(nn.Sequential):
     """Takes timm's VisionTransformer apart. It then works at the branch's size alone."""
 
     @staticmethod
-    def of(model: Any, branch: Branch) -> "Transformer":
+    def of(model: Any, features: nn.Module, branch: Branch) -> "Transformer":
+        """`features` runs the model's `forward_features`, which only embeds once the blocks are out."""
         patch = model.patch_embed.patch_size[0]
         if branch.size[0] % patch or branch.size[1] % patch:
             raise LGNetError(
@@ -43,7 +35,7 @@ class Transformer(nn.Sequential):
         model.reset_classifier(0, "")
         blocks, grid = {f"block_{i}": block for i, block in enumerate(model.blocks)}, _Grid(model)
         model.blocks = model.norm = model.fc_norm = nn.Identity()
-        return Transformer(OrderedDict(tokens=_Tokens(model), **blocks, grid=grid))
+        return Transformer(OrderedDict(tokens=features, **blocks, grid=grid))
 
     def count_frozen(self, freeze: int) -> int:
         """It has one stride, so 2, 4, 8 and 16 stand for one to four quarters of its blocks."""
