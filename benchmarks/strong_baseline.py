@@ -18,10 +18,10 @@ from lgnet.commands import device_option
 from lgnet.comparison import COMPARED, Outcome, differences
 from lgnet.console import note, percent, print_table
 from lgnet.devices import choose_device, place
-from lgnet.files import atomic
 from lgnet.images import decode
 from lgnet.index import Index
 from lgnet.metrics import Scorer, resample
+from lgnet_trainer.checkpoint import load_checkpoint, save_checkpoint
 from lgnet_trainer.loss import weighted_loss
 
 _SIZE, _BATCH, _EPOCHS = (256, 192), 64, 30
@@ -41,12 +41,9 @@ def train(index: Index, images: ImageStore, path: Path, device: torch.device) ->
     place(model, device)
     optimiser = torch.optim.Adam(model.parameters(), 1e-4, weight_decay=5e-4, fused=True)
     plateau = torch.optim.lr_scheduler.ReduceLROnPlateau(optimiser, factor=0.1, patience=4)
-    parts, epochs = {"model": model, "optimiser": optimiser, "plateau": plateau}, []
-    if path.exists():
-        saved = torch.load(path, map_location="cpu", weights_only=True)
-        epochs = saved["epochs"]
-        for name, part in parts.items():
-            part.load_state_dict(saved[name])
+    parts = {"model": model, "optimiser": optimiser, "plateau": plateau}
+    state = load_checkpoint(path, parts) or {"epochs": []}
+    epochs = state["epochs"]
     labels, rates = torch.from_numpy(index.labels), torch.from_numpy(index.positive_rates()).float()
 
     def logits(rows: torch.Tensor) -> torch.Tensor:
@@ -72,10 +69,7 @@ def train(index: Index, images: ImageStore, path: Path, device: torch.device) ->
         val = predict("val")
         plateau.step(weighted_loss(val, labels[index.rows("val")], rates).item())
         epochs.append({"seconds": time.perf_counter() - start, "val": val, "test": predict("test")})
-        with atomic(path) as temporary:
-            torch.save(
-                {name: part.state_dict() for name, part in parts.items()} | {"epochs": epochs}, temporary
-            )
+        save_checkpoint(path, parts, state)
         note(f"epoch {epoch + 1} of {_EPOCHS}: {epochs[-1]['seconds']:.0f} s")
     return epochs
 

@@ -22,9 +22,8 @@ def fold(branch: GlobalBranch | LocalBranch) -> None:
                 and conv.out_channels == norm.num_features
             ):
                 setattr(parent, first, fuse_conv_bn_eval(conv, norm))
-                setattr(
-                    parent, second, getattr(norm, "act", nn.Identity())
-                )  # timm's norms hold the activation
+                # timm's norms hold the activation.
+                setattr(parent, second, getattr(norm, "act", nn.Identity()))
     # Layers that stand side by side need not run one after the other, so the result has to prove itself.
     probe = torch.randint(256, (1, 3, *branch.branch.size), generator=torch.Generator().manual_seed(0))
     expected = branch.backbone(probe)
