@@ -1,9 +1,10 @@
 """Trains the ResNet-50 strong baseline (Jia et al., 2020) by its whole recipe, and scores it.
 
-DATA is a workspace's data/NAME folder, with images.h5 and index.h5. OUTPUT keeps each epoch's predictions,
-and the state from which a stopped run goes on. REPORTS are the report folders of LG-Net runs to compare with.
+DATA is a workspace's data/NAME folder, with images.h5 and index.h5. OUTPUT keeps the state from which a
+stopped run goes on. REPORTS are the report folders of LG-Net runs to compare with.
 """
 
+import copy
 import time
 from pathlib import Path
 from typing import Any
@@ -34,27 +35,28 @@ _NORMALISE = [
 ]
 
 
-def train(index: Index, images: ImageStore, path: Path, device: torch.device) -> list[dict[str, Any]]:
-    """Each epoch's `seconds` for training and validation, and its `val` and `test` logits."""
+def train(index: Index, images: ImageStore, path: Path, device: torch.device) -> dict[str, Any]:
+    """Each epoch's `seconds` and `val` logits, and the `test` logits of the best epoch and the last."""
     torch.manual_seed(0)
     model = timm.create_model("resnet50.tv_in1k", pretrained=True, num_classes=len(index.attributes))
     place(model, device)
     optimiser = torch.optim.Adam(model.parameters(), 1e-4, weight_decay=5e-4, fused=True)
     plateau = torch.optim.lr_scheduler.ReduceLROnPlateau(optimiser, factor=0.1, patience=4)
-    parts = {"model": model, "optimiser": optimiser, "plateau": plateau}
+    best = copy.deepcopy(model)
+    parts = {"model": model, "best": best, "optimiser": optimiser, "plateau": plateau}
     state = load_checkpoint(path, parts) or {"epochs": []}
     epochs = state["epochs"]
     labels, rates = torch.from_numpy(index.labels), torch.from_numpy(index.positive_rates()).float()
 
-    def logits(rows: torch.Tensor) -> torch.Tensor:
+    def logits(model: torch.nn.Module, rows: torch.Tensor) -> torch.Tensor:
         transform = v2.Compose(_RESIZE + _AUGMENT * model.training + _NORMALISE)
         pixels = torch.stack([transform(decode(images[int(row)])) for row in rows])
         return model(pixels.to(device, memory_format=torch.channels_last)).cpu()
 
     @torch.no_grad()
-    def predict(split: str) -> torch.Tensor:
+    def predict(model: torch.nn.Module, split: str) -> torch.Tensor:
         model.eval()
-        return torch.cat([logits(rows) for rows in torch.from_numpy(index.rows(split)).split(16)])
+        return torch.cat([logits(model, rows) for rows in torch.from_numpy(index.rows(split)).split(16)])
 
     training = torch.from_numpy(index.rows("train"))
     for epoch in range(len(epochs), _EPOCHS):
@@ -63,15 +65,28 @@ def train(index: Index, images: ImageStore, path: Path, device: torch.device) ->
         model.train()
         for rows in training[torch.randperm(len(training))].split(_BATCH):
             optimiser.zero_grad()
-            weighted_loss(logits(rows), labels[rows], rates).backward()
+            weighted_loss(logits(model, rows), labels[rows], rates).backward()
             torch.nn.utils.clip_grad_norm_(model.parameters(), 10)
             optimiser.step()
-        val = predict("val")
+        val = predict(model, "val")
         plateau.step(weighted_loss(val, labels[index.rows("val")], rates).item())
-        epochs.append({"seconds": time.perf_counter() - start, "val": val, "test": predict("test")})
+        epochs.append({"seconds": time.perf_counter() - start, "val": val})
+        if best_epoch(index, epochs) == epoch:
+            best.load_state_dict(model.state_dict())
         save_checkpoint(path, parts, state)
         note(f"epoch {epoch + 1} of {_EPOCHS}: {epochs[-1]['seconds']:.0f} s")
-    return epochs
+    if "test" not in state:
+        state["test"] = {"best on val": predict(best, "test"), "last": predict(model, "test")}
+        save_checkpoint(path, parts, state)
+    return state
+
+
+def best_epoch(index: Index, epochs: list[dict[str, Any]]) -> int:
+    def merit(epoch: int) -> float:
+        scores = score(index, "val", epochs[epoch]["val"]).scores()
+        return scores["mA"] + scores["f1"] + (scores["common_mAP"] or scores["mAP"])
+
+    return max(range(len(epochs)), key=merit)
 
 
 def score(index: Index, split: str, logits: torch.Tensor) -> Scorer:
@@ -86,23 +101,18 @@ def score(index: Index, split: str, logits: torch.Tensor) -> Scorer:
 def main(data: Path, output: Path, reports: tuple[Path, ...], device: str) -> None:
     stored = Artefact(data / "index.h5")
     index, ours = Index.read(stored), [Outcome.read(folder, "lgnet", "test") for folder in reports]
-    epochs = train(index, ImageStore(Artefact(data / "images.h5")), output, choose_device(device))
-
-    def merit(epoch: int) -> float:
-        scores = score(index, "val", epochs[epoch]["val"]).scores()
-        return scores["mA"] + scores["f1"] + (scores["common_mAP"] or scores["mAP"])
-
-    best = max(range(len(epochs)), key=merit)
+    state = train(index, ImageStore(Artefact(data / "images.h5")), output, choose_device(device))
+    epochs, test = state["epochs"], state["test"]
     pace = min(epoch["seconds"] for epoch in epochs)  # so that a busy machine never counts against it
     rows = []
-    for name, epoch in (("best on val", best), ("last", len(epochs) - 1)):
-        scores = score(index, "test", epochs[epoch]["test"]).scores()
+    for name, epoch in (("best on val", best_epoch(index, epochs)), ("last", len(epochs) - 1)):
+        scores = score(index, "test", test[name]).scores()
         rows.append(
             [name, epoch + 1, f"{(epoch + 1) * pace / 60:.1f}", *(percent(scores[key]) for key in COMPARED)]
         )
     print_table(["", "epoch", "minutes", *COMPARED], rows, "The strong baseline, split test")
     if ours:
-        scorer = score(index, "test", epochs[best]["test"])
+        scorer = score(index, "test", test["best on val"])
         [samples] = resample([scorer], index.people[index.rows("test")], len(ours[0].samples))
         theirs = Outcome(stored.header.step.fingerprint, scorer.scores(), samples)
         print_table(COMPARED, [differences(ours, [theirs])], "LG-Net's mean minus the baseline's best epoch")
