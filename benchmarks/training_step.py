@@ -7,10 +7,12 @@ from dataclasses import replace
 import click
 import torch
 import torch.nn.functional as F
+from torch.utils.flop_counter import FlopCounterMode
 from torchvision.ops import roi_pool
 
 from lgnet import network, settings
 from lgnet.commands import device_option
+from lgnet.console import print_table
 from lgnet.devices import choose_device, mixed_precision, place
 from lgnet.guidance import activation_boxes, affinity
 from lgnet.images import canvas_size
@@ -89,6 +91,12 @@ def authors_step(stage: settings.Stage2, batch: dict[str, torch.Tensor]) -> Call
     return bare_step(forward, optimiser, batch["labels"])
 
 
+def gigaflops(step: Callable) -> float:
+    with FlopCounterMode(display=False) as counter:
+        step()
+    return counter.get_total_flops() / 1e9
+
+
 def preset(name: str, weights: str) -> settings.Stage2:
     return settings.Stage2(**PRESETS[name]["stage2"] | {"weights": weights})
 
@@ -97,7 +105,7 @@ def preset(name: str, weights: str) -> settings.Stage2:
 @device_option
 @weights_option
 def main(device: str, weights: str) -> None:
-    for name, start, size, rounds in (("fast", weights, 32, 15), ("paper", "random", 4, 3)):
+    for name, start, size, rounds in (("fast", weights, 32, 15), ("paper", "random", 4, 5)):
         stage = preset(name, start)
         batch = make_batch(stage, size, choose_device(device))
         steps = {"authors' graph": authors_step(stage, batch)} if name == "paper" else {}
@@ -110,6 +118,10 @@ def main(device: str, weights: str) -> None:
         seconds = race({title: lambda step=step: step().item() for title, step in steps.items()}, rounds)
         rates = {title: size / value for title, value in seconds.items()}
         show(f"Training step, {name} preset, batch {size}", rates, next(iter(rates)))
+        if name == "paper":  # the counter takes the fast backbone's grouped convolutions for full ones
+            work = {title: gigaflops(step) for title, step in steps.items()}
+            rows = [[title, f"{n / size:.1f}", f"{n / seconds[title]:.0f}"] for title, n in work.items()]
+            print_table(["", "GFLOP an image", "GFLOP/s"], rows, "The arithmetic in those steps")
 
 
 @click.command()

@@ -6,6 +6,7 @@ import subprocess
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from lgnet.commands import module_command
 from lgnet.comparison import COMPARED, Outcome, differences
@@ -43,6 +44,17 @@ _STEPS = [
 _COLUMNS = ("mA", "accuracy", "precision", "recall", "f1", "mAP", "common_mAP")
 
 
+class _Result(NamedTuple):
+    final: Outcome
+    stage1: Outcome
+    local_share: float | None
+
+    @staticmethod
+    def read(reports: Path, split: str) -> "_Result":
+        share = json.loads((reports / "metrics.json").read_bytes())["protocol"]["local_share"]
+        return _Result(Outcome.read(reports, "lgnet", split), Outcome.read(reports, "stage1", split), share)
+
+
 def run_ablation(
     rows: Sequence[str], dataset: str | None, overrides: Sequence[str], seeds: int, split: str
 ) -> None:
@@ -55,9 +67,7 @@ def run_ablation(
             runs.append((name, run, settings, Workspace(load_params(file, dataset, settings), run).reports))
     ensure_index(base)
 
-    finals: dict[str, list[Outcome]] = {}
-    firsts: dict[str, list[Outcome]] = {}
-    shares: dict[str, list[float | None]] = {}
+    results: dict[str, list[_Result]] = {}
     for name, run, settings, reports in runs:
         note(f"ablate: {run}")
         options = [f"--dataset={base.dataset}", f"--run={run}", *(f"--set={setting}" for setting in settings)]
@@ -66,24 +76,24 @@ def run_ablation(
             # Only the table goes to standard output.
             if subprocess.run(module_command(package, stage, *options), stdout=sys.__stderr__).returncode:
                 raise LGNetError(f"{stage} failed in {run}. Finished stages are kept for the next attempt.")
-        finals.setdefault(name, []).append(Outcome.read(reports, "lgnet", split))
-        firsts.setdefault(name, []).append(Outcome.read(reports, "stage1", split))
-        protocol = json.loads((reports / "metrics.json").read_bytes())["protocol"]
-        shares.setdefault(name, []).append(protocol["local_share"])
+        results.setdefault(name, []).append(_Result.read(reports, split))
+    _print_tables(results, f"{base.dataset}, split {split}: mean ± standard deviation over {seeds} seeds")
 
+
+def _print_tables(results: dict[str, list[_Result]], title: str) -> None:
     table = [
         [
             name,
-            *(_spread([run.scores[key] for run in found]) for key in _COLUMNS),
-            _spread([run.scores["common_mAP"] for run in firsts[name]]),
-            _spread(shares[name]),
+            *(_spread([run.final.scores[key] for run in runs]) for key in _COLUMNS),
+            _spread([run.stage1.scores["common_mAP"] for run in runs]),
+            _spread([run.local_share for run in runs]),
         ]
-        for name, found in finals.items()
+        for name, runs in results.items()
     ]
-    title = f"{base.dataset}, split {split}: mean ± standard deviation over {seeds} seeds"
     print_table(["row", *_COLUMNS, "stage 1's common_mAP", "local share"], table, title)
-    first, *others = finals
-    gaps = [[f"{first} - its stage 1", *differences(finals[first], firsts[first])]]
+    finals = {name: [run.final for run in runs] for name, runs in results.items()}
+    first, *others = results
+    gaps = [[f"{first} - its stage 1", *differences(finals[first], [run.stage1 for run in results[first]])]]
     gaps += [[f"{name} - {first}", *differences(finals[name], finals[first])] for name in others]
     print_table(["", *COMPARED], gaps, "Differences of the means, with paired 95% bootstrap intervals")
 

@@ -30,7 +30,7 @@ def make_optimiser(branch: nn.Module, settings: Training) -> torch.optim.Optimiz
         for (in_backbone, is_matrix), parameters in groups.items()
     ]
     if settings.optimiser == "sgd":
-        return torch.optim.SGD(options, settings.lr, momentum=0.9)
+        return torch.optim.SGD(options, settings.lr, momentum=0.9, fused=True)
     return torch.optim.AdamW(options, settings.lr, fused=True)
 
 
