@@ -102,3 +102,10 @@ def test_the_control_ignores_proposals():
 def test_exclusive_attributes_share_their_probability():
     logits = torch.tensor([[0.2, 0.6, 0.2, 0.9]]).logit()
     assert_close(Fusion(4, [[0, 1]])(logits / 2, logits / 2), torch.tensor([[0.25, 0.75, 0.2, 0.9]]))
+
+
+@pytest.mark.parametrize("head", ["dense", "roi"])
+def test_the_local_branch_compiles_as_one_graph(head):
+    branch, pixels, boxes, weights = example(head, "both")
+    compiled = torch.compile(branch, backend="eager", fullgraph=True)
+    assert_close(compiled(pixels, WHOLE, boxes, weights), branch(pixels, WHOLE, boxes, weights))

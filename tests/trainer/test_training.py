@@ -182,11 +182,11 @@ def test_the_papers_row_is_printed_only_for_a_whole_benchmark(workspace, monkeyp
 @pytest.mark.parametrize("head", ["dense", "roi"])
 def test_the_step_never_waits_for_the_device(head):
     """Meta tensors hold no values, so whatever reads one on the host raises."""
-    settings = Stage2(backbone="tiny", size=(64, 32), optimiser="sgd", head=head, loss="parts")
+    settings = Stage2(backbone="tiny", size=(64, 32), head=head, loss="parts")
     branch = network.LocalBranch(settings, 3).to("meta")
     shapes = {"canvas": (2, 64, 32, 3), "labels": (2, 3), "proposals": (2, 5, 4), "affinity": (2, 3, 5)}
     batch = {name: torch.empty(shape, device="meta") for name, shape in shapes.items()}
-    optimiser = steps.make_optimiser(branch, settings)
+    optimiser = torch.optim.SGD(branch.parameters())  # the fused kernels refuse meta tensors
     assert steps.train_step(branch, optimiser, batch, torch.empty(3, device="meta"), settings).is_meta
 
 
@@ -197,8 +197,8 @@ def test_an_absent_device_is_an_error(workspace):
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
-@pytest.mark.parametrize("head", ["dense", "roi"])
-def test_a_model_trained_on_a_gpu_predicts_alike_on_both_devices(workspace, head):
+@pytest.mark.parametrize(("head", "flags"), [("dense", []), ("roi", []), ("dense", ["--compile"])])
+def test_a_model_trained_on_a_gpu_predicts_alike_on_both_devices(workspace, head, flags):
     for stage in (
         "lgnet-train stage1",
         "lgnet-pipeline cams",
@@ -206,7 +206,8 @@ def test_a_model_trained_on_a_gpu_predicts_alike_on_both_devices(workspace, head
         "lgnet-train stage2",
     ):
         device = [] if "affinity" in stage else ["--device=cuda"]
-        run(workspace, *stage.split(), "--force", f"--set=stage2.head={head}", *device)
+        options = device + flags * ("train" in stage)
+        run(workspace, *stage.split(), "--force", f"--set=stage2.head={head}", *options)
     on_gpu, on_cpu = (
         Predictor(workspace / MODEL, name).predict(workspace / "raw/00.png") for name in ("cuda", "cpu")
     )
