@@ -95,14 +95,15 @@ def draw_sheet(tiles: Sequence[Tile], path: Path, title: str, columns: int = 8) 
 
 
 def _draw_tile(axes: Any, tile: Tile) -> None:
+    from matplotlib.colors import CenteredNorm
     from matplotlib.patches import Rectangle
 
     axes.imshow(tile.pixels, extent=(0, 1, 1, 0), aspect="auto")
     if tile.heat:
         heat, (x0, y0, x1, y1) = tile.heat
-        axes.imshow(
-            heat, extent=(x0, x1, y1, y0), aspect="auto", cmap="turbo", alpha=0.45, interpolation="bilinear"
-        )
+        # Centred on zero, or the map of an absent attribute would glow wherever it is least negative.
+        colours = {"cmap": "turbo", "norm": CenteredNorm(), "alpha": 0.45}
+        axes.imshow(heat, extent=(x0, x1, y1, y0), aspect="auto", interpolation="bilinear", **colours)
     outlines = [(box, "yellow", 0.8) for box in tile.thin_boxes] + [(*entry, 2) for entry in tile.boxes]
     for (x0, y0, x1, y1), colour, thickness in outlines:
         axes.add_patch(

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -5,7 +7,9 @@ from PIL import Image
 
 from lgnet import Attribute, LGNetError, Prediction, Predictor
 from lgnet.boxes import iou
+from lgnet.drawing import Tile, draw_sheet
 from lgnet.explain import explain
+from lgnet.images import decode
 from lgnet.search import parse_query, rank
 from lgnet_pipeline.readers.demo import draw
 from support import run
@@ -71,3 +75,11 @@ def test_the_explain_command_draws_the_chosen_attributes(finished, tmp_path, mod
     assert ">Hat<" in drawing
     assert ">Boots<" not in drawing
     assert "Did you mean 'Boots'" in run(tmp_path, "lgnet", *arguments, "-a", "Bots", fails=True).output
+
+
+@pytest.mark.parametrize(("values", "red"), [([-4, -0.1], False), ([-4, 4], True)])
+def test_only_evidence_for_an_attribute_is_drawn_red(tmp_path, values, red):
+    tile = Tile.of(np.full((64, 32, 3), 128, np.uint8), "")
+    draw_sheet([replace(tile, heat=(np.array([values]), (0, 0, 1, 1)))], tmp_path / "map.png", "")
+    pixels = decode((tmp_path / "map.png").read_bytes()).astype(int)
+    assert (pixels[..., 0] - pixels[..., 1] > 30).any() == red
