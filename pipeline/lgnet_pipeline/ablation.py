@@ -77,7 +77,8 @@ def run_ablation(
             if subprocess.run(module_command(package, stage, *options), stdout=sys.__stderr__).returncode:
                 raise LGNetError(f"{stage} failed in {run}. Finished stages are kept for the next attempt.")
         results.setdefault(name, []).append(_Result.read(reports, split))
-    _print_tables(results, f"{base.dataset}, split {split}: mean ± standard deviation over {seeds} seeds")
+    over = f"mean ± standard deviation over {seeds} seeds" if seeds > 1 else "one seed"
+    _print_tables(results, f"{base.dataset}, split {split}: {over}")
 
 
 def _print_tables(results: dict[str, list[_Result]], title: str) -> None:

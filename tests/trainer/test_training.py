@@ -118,6 +118,7 @@ def test_two_processes_train_one_model_and_evaluate_exactly(workspace):
             workspace,
             *launch,
             "-m",
+            "--",
             "lgnet_trainer",
             stage,
             "--device=cpu",
