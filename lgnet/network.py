@@ -23,6 +23,8 @@ from lgnet.pooling import roi_align, weight_maps
 
 # The roi head runs its last block on about this many cells at a time, which bounds its memory.
 ROI_CELLS = 40_000
+# Attention learns more slowly than the classifier, or it would settle on noise before that can tell it apart.
+ATTENTION_SCALE = 0.3
 
 
 def centre_view(canvas: Tensor, branch: settings.Branch) -> tuple[Tensor, Tensor]:
@@ -74,6 +76,9 @@ class LocalBranch(nn.Module):
         self.linear = nn.Linear(self.backbone.channels, attributes)
         if branch.pooling == "both":
             self.average = nn.Linear(self.backbone.channels, attributes, bias=False)
+        if branch.pooling == "attention":
+            self.attention = nn.Linear(self.backbone.channels, attributes, bias=False)
+            nn.init.zeros_(self.attention.weight)  # it starts as the guidance alone
         if branch.head == "roi":
             self.backbone.split()  # fail now if there is no last block
 
@@ -97,6 +102,8 @@ class LocalBranch(nn.Module):
         )
         # Parts lose the same channels, or pooling would undo the dropout.
         logits = F.linear(vectors * self._dropout(torch.ones_like(vectors[:, :1])), self.linear.weight).mT
+        if self.branch.pooling == "attention":
+            weights = (weights.log() + ATTENTION_SCALE * self.attention(vectors).mT).softmax(-1)
         if self.branch.pooling == "both":  # the whole image is one more part, and the two kinds add up
             logits = 2 * torch.cat([logits, self.average(self._dropout(mean))[..., None]], dim=-1)
             weights = F.pad(weights, (0, 1), value=1.0) / 2

@@ -36,14 +36,14 @@ _PAPER = {
     "thresholds": "plain",
 }
 
-_GUIDANCE = {"power": 4, "usual": 0.9}
 # The local branch sees more pixels than the global one, so that it has something to add.
 _FINER = {"size": (256, 128), "stride": 32, "shift": 10, "loss": "parts", "head_lr": 2.5}
 _ACCURATE = {
     "backbone": "vit_small_patch14_dinov2.lvd142m",
     "size": (224, 112),
     "shift": 10,
-    "pooling": "guided",
+    "pooling": "attention",
+    "loss": "parts",
     "effort": 6,
     "batch": 16,
     "lr": 5e-5,
@@ -51,8 +51,8 @@ _ACCURATE = {
 }
 
 PRESETS: dict[str, dict[str, dict[str, Any]]] = {
-    "fast": {"affinity": _GUIDANCE, "stage2": _FINER},
-    "accurate": {"affinity": _GUIDANCE, "stage2": _ACCURATE},
+    "fast": {"affinity": {"usual": 0.9, "power": 4}, "stage2": _FINER},
+    "accurate": {"affinity": {"usual": 0.9}, "stage2": _ACCURATE},
     "paper": {
         "proposals": {"size": (256, 256), "min_area": 1000 / 256**2, "step": 0.65},
         "stage1": _PAPER,

@@ -81,8 +81,8 @@ class Branch:
 class LocalBranch(Branch):
     head: Literal["dense", "roi"] = setting("dense", "Run the last block once, or on each proposal.")
     roi_size: int = setting(3, "Side of the grid that the roi head pools a proposal to.", 1, 14)
-    pooling: Literal["guided", "average", "both"] = setting(
-        "both", "guided is the paper's; average ignores the proposals, as a control."
+    pooling: Literal["guided", "attention", "average", "both"] = setting(
+        "both", "guided is the paper's; attention learns to refine it; average ignores the proposals."
     )
 
 

@@ -17,7 +17,8 @@ from support import REPOSITORY, python_command, run, run_stages, shell
         [
             "stage2.backbone=test_vit",
             "stage2.weights=random",
-            "stage2.pooling=guided",
+            "stage2.pooling=attention",
+            "stage2.loss=parts",
             "affinity.usual=0.5",
             "affinity.power=4",
         ],

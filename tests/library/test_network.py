@@ -91,6 +91,24 @@ def test_both_poolings_add_up():
     assert_close(parts.weights.sum(-1), torch.ones(3, 5))
 
 
+@pytest.mark.parametrize("head", ["dense", "roi"])
+def test_attention_starts_as_the_guidance_and_stays_within_it(head):
+    branch, pixels, boxes, weights = example(head, "attention")
+    guided = copy.deepcopy(branch.eval())
+    guided.branch = replace(branch.branch, pooling="guided")
+    inputs = pixels, WHOLE, boxes / 2, weights  # no proposal reaches the far half
+    expected = guided(*inputs)
+    assert_close(branch(*inputs), expected)
+
+    torch.nn.init.normal_(branch.attention.weight, std=10)
+    found = branch(*inputs)
+    assert not torch.allclose(found.weights, expected.weights, atol=1e-3)
+    assert (expected.weights == 0).any()
+    assert torch.equal(found.weights == 0, expected.weights == 0)
+    assert_close(found.weights.sum(-1), torch.ones(3, 5))
+    assert all(grad.isfinite().all() for grad in outputs_and_gradients(branch, found.pooled())[1].values())
+
+
 def test_the_control_ignores_proposals():
     branch, pixels, boxes, weights = example("dense", "average")
     assert_close(

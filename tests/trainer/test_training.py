@@ -180,15 +180,41 @@ def test_the_papers_row_is_printed_only_for_a_whole_benchmark(workspace, monkeyp
     assert "the paper's table 1  1.11" in run(workspace, "lgnet-train", "evaluate").output
 
 
-@pytest.mark.parametrize("head", ["dense", "roi"])
-def test_the_step_never_waits_for_the_device(head):
+@pytest.mark.parametrize(("head", "pooling"), [("dense", "both"), ("dense", "attention"), ("roi", "both")])
+def test_the_step_never_waits_for_the_device(head, pooling):
     """Meta tensors hold no values, so whatever reads one on the host raises."""
-    settings = Stage2(backbone="tiny", size=(64, 32), head=head, loss="parts")
+    settings = Stage2(backbone="tiny", size=(64, 32), head=head, pooling=pooling, loss="parts")
     branch = network.LocalBranch(settings, 3).to("meta")
     shapes = {"canvas": (2, 64, 32, 3), "labels": (2, 3), "proposals": (2, 5, 4), "affinity": (2, 3, 5)}
     batch = {name: torch.empty(shape, device="meta") for name, shape in shapes.items()}
     optimiser = torch.optim.SGD(branch.parameters())  # the fused kernels refuse meta tensors
     assert steps.train_step(branch, optimiser, batch, torch.empty(3, device="meta"), settings).is_meta
+
+
+@pytest.mark.parametrize("loss", ["own", "parts", "sum"])
+def test_attention_finds_the_part_that_holds_the_answer(loss):
+    """A blue patch lies anywhere, and only its shade tells the label. The guidance is flat."""
+    torch.manual_seed(0)
+    plain = {"dropout": 0, "shift": 0, "zoom": 0, "lighting": 0, "erase": 0, "lr": 1e-2, "head_lr": 10}
+    settings = Stage2(backbone="tiny", size=(64, 32), pooling="attention", loss=loss, **plain)
+    branch = network.LocalBranch(settings, 1)
+    optimiser, whole = steps.make_optimiser(branch, settings), torch.tensor([[0, 0, 1, 1.0]])
+    for _ in range(60):
+        labels, rows = torch.randint(2, (16, 1)), torch.randint(4, (16,))
+        canvas = torch.randint(256, (16, 4, 1, 1, 1)).expand(-1, -1, 16, 32, 3).clone()
+        canvas[range(16), rows] = (torch.tensor([0, 0, 255]) + labels * torch.tensor([0, 120, 0]))[
+            :, None, None
+        ]
+        batch = {
+            "canvas": canvas.flatten(1, 2).byte(),
+            "labels": labels,
+            "proposals": whole.expand(16, 1, 4),
+            "affinity": torch.ones(16, 1, 1),
+            "global_logits": torch.zeros(16, 1),
+        }
+        steps.train_step(branch, optimiser, batch, torch.tensor([0.5]), settings)
+    parts = steps.run_branch(branch, *network.centre_view(batch["canvas"], settings), batch)
+    assert parts.weights.view(16, 4, 2).sum(-1)[range(16), rows].mean() > 0.5  # the guidance gives 0.25
 
 
 def test_an_absent_device_is_an_error(workspace):

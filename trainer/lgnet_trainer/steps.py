@@ -51,15 +51,25 @@ def train_step(
     pixels, window = random_view(batch["canvas"], settings)
     with mixed_precision(pixels.device):
         parts = run_branch(branch, pixels, window, batch)
-    kind = settings.loss if isinstance(settings, Stage2) else "own"
-    if kind != "parts":
-        parts = Parts.whole(parts.pooled() + (batch["global_logits"] if kind == "sum" else 0))
-    loss = weighted_loss(parts.logits, batch["labels"], rates, parts.weights)
+    loss = _loss(parts, batch, rates, settings)
     optimiser.zero_grad()
     loss.backward()
     nn.utils.clip_grad_norm_([p for group in optimiser.param_groups for p in group["params"]], _CLIP)
     optimiser.step()
     return loss.detach()
+
+
+def _loss(parts: Parts, batch: Batch, rates: Tensor, settings: Stage1 | Stage2) -> Tensor:
+    def pooled(offset: Tensor | float = 0.0) -> Tensor:
+        return weighted_loss(parts.pooled() + offset, batch["labels"], rates)
+
+    if isinstance(settings, Stage1) or settings.loss == "own":
+        return pooled()
+    if settings.loss == "sum":
+        return pooled(batch["global_logits"])
+    # Attention learns from the pooled logit alone. Here it would only seek out the parts that agree already.
+    each = weighted_loss(parts.logits, batch["labels"], rates, parts.weights.detach())
+    return (each + pooled()) / 2 if settings.pooling == "attention" else each
 
 
 def predict_logits(branch: nn.Module, data: Batches, rows: np.ndarray, team: Team) -> Tensor:
