@@ -5,12 +5,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
-import torch
 
 from lgnet.drawing import BOX_COLOURS, Line, Tile, draw_sheet
 from lgnet.errors import LGNetError
 from lgnet.metrics import decide
-from lgnet.network import centre_view
+from lgnet.network import centre_window
 from lgnet.predictor import Predictor
 from lgnet.runtimes import TorchRuntime
 
@@ -27,10 +26,11 @@ class Explanation:
     activation: np.ndarray
     window: list[float]  # the box that the activation map covers
     box: np.ndarray
-    proposals: np.ndarray  # those of highest affinity, best first
+    proposals: np.ndarray  # those of highest weight, best first
     global_part: float
     local_part: float
     offset: float
+    attention: tuple[np.ndarray, list[float]] | None = None  # the local branch's cell weights, and their box
 
 
 def explain(predictor: Predictor, image: Path) -> list[Explanation]:
@@ -40,9 +40,14 @@ def explain(predictor: Predictor, image: Path) -> list[Explanation]:
     outputs = {name: array[0] for name, array in predictor.run([prepared]).items()}
     fusion = {name: tensor.cpu().numpy() for name, tensor in predictor.runtime.model.fusion.named_buffers()}
     present = decide(outputs["probabilities"][None], card.thresholds, card.groups)[0]
-    window = centre_view(torch.tensor(prepared.inputs["image"][None]), card.global_branch)[1][0].tolist()
     proposals = prepared.inputs.get("proposals", np.zeros((0, 4)))
     affinity = outputs.get("affinity", np.zeros((len(card.attributes), 0)))
+    cells: list[tuple[np.ndarray, list[float]] | None] = [None] * len(card.attributes)
+    if card.local_branch and "attention" in outputs:
+        if card.local_branch.head == "roi":
+            affinity = outputs["attention"]
+        else:
+            cells = [(weights, centre_window(card.local_branch)) for weights in outputs["attention"]]
     best = np.argsort(-affinity, axis=1, kind="stable")[:, :TOP_PROPOSALS]
     return [
         Explanation(
@@ -50,12 +55,13 @@ def explain(predictor: Predictor, image: Path) -> list[Explanation]:
             float(outputs["probabilities"][column]),
             bool(present[column]),
             outputs["maps"][column],
-            window,
+            centre_window(card.global_branch),
             outputs["boxes"][column],
             proposals[best[column][affinity[column, best[column]] > 0]],
             float(fusion["global_weight"][column] * outputs["global_logits"][column]),
             float(fusion["local_weight"][column] * outputs["local_logits"][column]),
             float(fusion["bias"][column]),
+            cells[column],
         )
         for column, name in enumerate(card.attributes)
     ]
@@ -79,8 +85,9 @@ def draw_explanations(
         heat = found.activation, found.window
         tiles.append(replace(plain, lines=verdict, boxes=[(found.box, BOX_COLOURS[0])], heat=heat))
         offset = Line(f"offset {found.offset:+.2f}", "#555555")
-        tiles.append(replace(plain, lines=[*parts, offset], thin_boxes=list(found.proposals)))
-    legend = (
-        f"activation map and box; the {TOP_PROPOSALS} proposals of highest affinity; parts of the log-odds"
-    )
+        tiles.append(
+            replace(plain, lines=[*parts, offset], thin_boxes=list(found.proposals), heat=found.attention)
+        )
+    attention = ", and attention" * any(found.attention for found in explanations)
+    legend = f"activation map and box; the top {TOP_PROPOSALS} proposals{attention}; parts of the log-odds"
     draw_sheet(tiles, output, f"{title}: {legend}")

@@ -27,12 +27,18 @@ ROI_CELLS = 40_000
 ATTENTION_SCALE = 0.3
 
 
+def centre_window(branch: settings.Branch) -> list[float]:
+    """The box of the image that lies within the canvas's margin."""
+    height, width = canvas_size(branch)
+    x, y = branch.margin / width, branch.margin / height
+    return [x, y, 1 - x, 1 - y]
+
+
 def centre_view(canvas: Tensor, branch: settings.Branch) -> tuple[Tensor, Tensor]:
     """How evaluation sees a canvas: (B, 3, H, W) pixels without the margin, and their (1, 4) window."""
     (height, width), margin = canvas_size(branch), branch.margin
-    x, y = margin / width, margin / height
     pixels = canvas[:, margin : height - margin, margin : width - margin].permute(0, 3, 1, 2)
-    return pixels, torch.tensor([[x, y, 1 - x, 1 - y]], device=canvas.device)
+    return pixels, torch.tensor([centre_window(branch)], device=canvas.device)
 
 
 class GlobalBranch(nn.Module):
@@ -58,6 +64,7 @@ class Parts(NamedTuple):
 
     logits: Tensor
     weights: Tensor
+    layout: tuple[int, ...] = ()  # (H, W) for cells, (D,) for proposals
 
     @staticmethod
     def whole(logits: Tensor) -> "Parts":
@@ -100,6 +107,7 @@ class LocalBranch(nn.Module):
         vectors, weights, mean = (self._dense if self.branch.head == "dense" else self._roi)(
             pixels, boxes, weights
         )
+        layout, weights = tuple(weights.shape[2:]), weights.flatten(2)
         # Parts lose the same channels, or pooling would undo the dropout.
         logits = F.linear(vectors * self._dropout(torch.ones_like(vectors[:, :1])), self.linear.weight).mT
         if self.branch.pooling == "attention":
@@ -107,14 +115,14 @@ class LocalBranch(nn.Module):
         if self.branch.pooling == "both":  # the whole image is one more part, and the two kinds add up
             logits = 2 * torch.cat([logits, self.average(self._dropout(mean))[..., None]], dim=-1)
             weights = F.pad(weights, (0, 1), value=1.0) / 2
-        return Parts(logits + self.linear.bias[:, None], weights)
+        return Parts(logits + self.linear.bias[:, None], weights, layout)
 
     def _dense(self, pixels: Tensor, boxes: Tensor, weights: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The cells' vectors, weights and mean. Pooling and weighing fold into one map, being linear."""
         features = self.backbone(pixels)
         maps = weight_maps(weights, boxes, features.shape[2], features.shape[3])
         vectors = features.permute(0, 2, 3, 1).flatten(1, 2)  # this way, gradients come back channels-last
-        return vectors, maps.flatten(2), vectors.mean(1)
+        return vectors, maps, vectors.mean(1)
 
     def _roi(self, pixels: Tensor, boxes: Tensor, weights: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The proposals' vectors, weights and mean."""
@@ -203,6 +211,7 @@ class Outputs(NamedTuple):
     boxes: Tensor  # (B, C, 4)
     maps: Tensor  # (B, C, H, W)
     affinity: Tensor | None  # (B, C, D)
+    attention: Tensor | None  # (B, C, H, W) under the dense head, (B, C, D) under roi
     global_logits: Tensor
     local_logits: Tensor
 
@@ -231,13 +240,15 @@ class LGNet(nn.Module):
     ) -> Outputs:
         """Takes the inputs that `ModelCard.canvases` lists, and (B, D, 4) proposals."""
         global_logits, maps, boxes = self.global_branch.locate(image, self.card.cams)
-        weights, local_logits = None, torch.zeros_like(global_logits)
+        weights, attention, local_logits = None, None, torch.zeros_like(global_logits)
         if self.local_branch is not None and proposals is not None:
             weights = affinity(boxes, proposals, self.card.affinity, self.usual_boxes)
             view = centre_view(image if local_image is None else local_image, self.local_branch.branch)
-            local_logits = self.local_branch(*view, proposals, weights).pooled()
+            parts = self.local_branch(*view, proposals, weights)
+            local_logits = parts.pooled()
+            if self.local_branch.branch.pooling == "attention":
+                attention = parts.weights.unflatten(2, parts.layout)
         elif self.local_branch is not None:
             raise ValueError("A model with a local branch needs proposals.")
-        return Outputs(
-            self.fusion(global_logits, local_logits), boxes, maps, weights, global_logits, local_logits
-        )
+        probabilities = self.fusion(global_logits, local_logits)
+        return Outputs(probabilities, boxes, maps, weights, attention, global_logits, local_logits)

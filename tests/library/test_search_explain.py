@@ -67,6 +67,22 @@ def test_an_explanation_adds_up_and_shows_the_closest_proposals(demo_model, demo
         assert shown.tolist() == pytest.approx(iou(box, proposals)[0].topk(5).values.tolist(), abs=1e-3)
 
 
+@pytest.mark.parametrize("head", ["dense", "roi"])
+def test_an_explanation_follows_the_attention(workspace, head):
+    run(workspace, "lgnet-train", "stage2", "--set=stage2.pooling=attention", f"--set=stage2.head={head}")
+    predictor, image = Predictor(workspace / "data/own/model.safetensors"), workspace / "raw/00.png"
+    attention = predictor.runtime.model.local_branch.attention.weight
+    shown = []
+    for sign in (1, -1):
+        attention.fill_(100 * sign)
+        found = explain(predictor, image)[0]
+        shown.append(found.attention[0] if head == "dense" else found.proposals)
+    assert not np.array_equal(*shown)
+    if head == "dense":
+        assert shown[0].shape[0] == 2 * shown[0].shape[1]
+        assert shown[0].sum() == pytest.approx(1)
+
+
 @pytest.mark.parametrize("model", ["model", "stage1"])
 def test_the_explain_command_draws_the_chosen_attributes(finished, tmp_path, model):
     arguments = ["explain", finished / f"data/own/{model}.safetensors", finished / "raw/00.png"]
