@@ -6,6 +6,7 @@ from typing import TypeVar
 
 import torch
 from torch import nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from lgnet.errors import LGNetError
 
@@ -31,6 +32,22 @@ def mixed_precision(device: torch.device) -> torch.autocast:
     """bfloat16 on GPUs that have it in hardware, and float32 elsewhere."""
     pays = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
     return torch.autocast("cuda" if pays else "cpu", torch.bfloat16, enabled=pays)
+
+
+@contextmanager
+def cpu_bfloat16() -> Iterator[None]:
+    """bfloat16 on CPUs that have it in hardware. It pays for a transformer, and slows MobileNet down."""
+    if not torch.cpu._is_avx512_bf16_supported():
+        yield
+        return
+    # The fused attention kernel is slow in bfloat16. The plain one needs leave to stay in it, also on a CPU.
+    before = torch.backends.cuda.fp16_bf16_reduction_math_sdp_allowed()
+    torch.backends.cuda.allow_fp16_bf16_reduction_math_sdp(True)
+    try:
+        with torch.autocast("cpu", torch.bfloat16), sdpa_kernel(SDPBackend.MATH):
+            yield
+    finally:
+        torch.backends.cuda.allow_fp16_bf16_reduction_math_sdp(before)
 
 
 @contextmanager

@@ -1,10 +1,12 @@
 """A vision transformer as a chain of layers that ends in a feature map, with one cell per patch."""
 
 from collections import OrderedDict
+from contextlib import nullcontext
 from typing import Any
 
 from torch import Tensor, nn
 
+from lgnet.devices import cpu_bfloat16
 from lgnet.errors import LGNetError
 from lgnet.settings import Branch
 
@@ -36,6 +38,10 @@ class Transformer(nn.Sequential):
         blocks, grid = {f"block_{i}": block for i, block in enumerate(model.blocks)}, _Grid(model)
         model.blocks = model.norm = model.fc_norm = nn.Identity()
         return Transformer(OrderedDict(tokens=features, **blocks, grid=grid))
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        with cpu_bfloat16() if self.training and pixels.is_cpu else nullcontext():
+            return super().forward(pixels).float()
 
     def count_frozen(self, freeze: int) -> int:
         """It has one stride, so 2, 4, 8 and 16 stand for one to four quarters of its blocks."""

@@ -73,6 +73,21 @@ def test_a_transformers_cells_are_its_patches(tmp_path, name):
     assert all(parameter.grad is not None for parameter in ours.parameters())
 
 
+def test_a_transformer_uses_a_cpus_bfloat16_for_training_alone(monkeypatch):
+    torch.manual_seed(0)
+    backbone, pixels = Backbone(settings.Branch("test_vit", (32, 32))), torch.rand(2, 3, 32, 32) * 255
+
+    def features(has_bfloat16, training):
+        monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: has_bfloat16)
+        return backbone.train(training)(pixels)
+
+    exact, rounded = features(False, True), features(True, True)
+    assert not torch.equal(rounded, exact)
+    assert_close(rounded, exact, atol=0.1, rtol=0)
+    assert torch.equal(features(True, False), features(False, False))
+    assert not torch.backends.cuda.fp16_bf16_reduction_math_sdp_allowed()
+
+
 @pytest.mark.parametrize(("freeze", "trained"), [(0, 6), (4, 3), (16, 1)])
 def test_a_transformer_freezes_by_quarters(freeze, trained):
     backbone = Backbone(settings.Branch("test_vit", (32, 32)))
