@@ -12,6 +12,7 @@ from timing import folder_argument, weights_option
 
 _COMMANDS = {
     "step": ("training_step", "main"),
+    "bfloat16": ("training_step", "bfloat16"),
     "paper-memory": ("training_step", "paper_memory"),
     "baseline": ("strong_baseline", "main"),
     **{name: (name, "main") for name in ("epochs", "proposals", "prediction", "scale", "storage")},
@@ -49,6 +50,7 @@ def everything(model: str, folder: Path) -> None:
     """Every speed figure in docs/performance.md, which takes about 40 minutes on two cores."""
     _run(
         ["step"],
+        ["bfloat16"],
         ["prediction", model, folder],
         *([name, folder] for name in ("epochs", "proposals", "scale", "storage")),
     )

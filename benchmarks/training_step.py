@@ -2,7 +2,9 @@
 
 import resource
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import replace
+from unittest import mock
 
 import click
 import torch
@@ -122,6 +124,18 @@ def main(device: str, weights: str) -> None:
             work = {title: gigaflops(step) for title, step in steps.items()}
             rows = [[title, f"{n / size:.1f}", f"{n / seconds[title]:.0f}"] for title, n in work.items()]
             print_table(["", "GFLOP an image", "GFLOP/s"], rows, "The arithmetic in those steps")
+
+
+@click.command()
+@weights_option
+def bfloat16(weights: str) -> None:
+    """The accurate preset's step on a CPU, with and without its bfloat16."""
+    stage = preset("accurate", weights)
+    step = our_step(stage, make_batch(stage, stage.batch, torch.device("cpu")))
+    without = mock.patch("lgnet.vit.cpu_bfloat16", nullcontext)(step)
+    seconds = race({"float32": without, "as trained on this CPU": step}, 10)
+    rates = {title: stage.batch / value for title, value in seconds.items()}
+    show(f"Training step, accurate preset, batch {stage.batch}", rates, "float32")
 
 
 @click.command()

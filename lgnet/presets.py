@@ -44,7 +44,7 @@ _ACCURATE = {
     "shift": 10,
     "pooling": "attention",
     "loss": "parts",
-    "effort": 6,
+    "ema": 0.2,
     "batch": 16,
     "lr": 5e-5,
     "head_lr": 40,
