@@ -18,7 +18,7 @@ from lgnet.artefacts import Artefact, ImageStore
 from lgnet.commands import device_option
 from lgnet.comparison import COMPARED, Outcome, differences
 from lgnet.console import note, percent, print_table
-from lgnet.devices import choose_device, place
+from lgnet.devices import choose_device, cpu_bfloat16, mixed_precision, place
 from lgnet.images import decode
 from lgnet.index import Index
 from lgnet.metrics import Scorer, resample
@@ -65,7 +65,9 @@ def train(index: Index, images: ImageStore, path: Path, device: torch.device) ->
         model.train()
         for rows in training[torch.randperm(len(training))].split(_BATCH):
             optimiser.zero_grad()
-            weighted_loss(logits(model, rows), labels[rows], rates).backward()
+            with cpu_bfloat16() if device.type == "cpu" else mixed_precision(device):  # as `accurate` has
+                outputs = logits(model, rows)
+            weighted_loss(outputs, labels[rows], rates).backward()
             torch.nn.utils.clip_grad_norm_(model.parameters(), 10)
             optimiser.step()
         val = predict(model, "val")
