@@ -1,27 +1,33 @@
-# Every stage runs once for each dataset in params.yaml.
-# remote://algorithms/STAGE is that stage's algorithm version in the installed package,
-# so an upgrade reruns the stages that it changed.
+# `watch` runs every time. For each later stage it writes down what DVC cannot see itself: the installed
+# algorithm's version, the preset's values, and the state of the dataset, weights and forest files.
+# The other stages run once for each dataset in params.yaml, and only when something has changed.
 stages:
+  watch:
+    cmd: lgnet-pipeline watch
+    always_changed: true
+    outs:
+      - data/.watched
+
   index:
     foreach: ${datasets}
     do:
       cmd: lgnet-pipeline index --dataset ${key}
       deps:
-        - remote://algorithms/index
-        - ${item.root}
+        - data/.watched/${key}/index.json
       params:
         - datasets.${key}
       outs:
         - data/${key}/images.h5:
             push: false  # most benchmarks forbid passing their images on
-        - data/${key}/index.h5
+        - data/${key}/index.h5:
+            persist: true  # drawn splits carry on from it
 
   proposals:
     foreach: ${datasets}
     do:
       cmd: lgnet-pipeline proposals --dataset ${key}
       deps:
-        - remote://algorithms/proposals
+        - data/.watched/${key}/proposals.json
         - data/${key}/images.h5
       params:
         - preset
@@ -34,7 +40,7 @@ stages:
     do:
       cmd: lgnet-train stage1 --dataset ${key}
       deps:
-        - remote://algorithms/stage1
+        - data/.watched/${key}/stage1.json
         - data/${key}/images.h5
         - data/${key}/index.h5
       params:
@@ -42,14 +48,15 @@ stages:
         - seed
         - stage1
       outs:
-        - data/${key}/stage1.safetensors
+        - data/${key}/stage1.safetensors:
+            persist: true  # the stage keeps a copy before it replaces a model
 
   cams:
     foreach: ${datasets}
     do:
       cmd: lgnet-pipeline cams --dataset ${key}
       deps:
-        - remote://algorithms/cams
+        - data/.watched/${key}/cams.json
         - data/${key}/images.h5
         - data/${key}/index.h5
         - data/${key}/stage1.safetensors
@@ -64,7 +71,7 @@ stages:
     do:
       cmd: lgnet-pipeline affinity --dataset ${key}
       deps:
-        - remote://algorithms/affinity
+        - data/.watched/${key}/affinity.json
         - data/${key}/proposals.h5
         - data/${key}/cams.h5
       params:
@@ -78,7 +85,7 @@ stages:
     do:
       cmd: lgnet-train stage2 --dataset ${key}
       deps:
-        - remote://algorithms/stage2
+        - data/.watched/${key}/stage2.json
         - data/${key}/images.h5
         - data/${key}/index.h5
         - data/${key}/proposals.h5
@@ -89,14 +96,15 @@ stages:
         - seed
         - stage2
       outs:
-        - data/${key}/model.safetensors
+        - data/${key}/model.safetensors:
+            persist: true  # the stage keeps a copy before it replaces a model
 
   evaluate:
     foreach: ${datasets}
     do:
       cmd: lgnet-train evaluate --dataset ${key}
       deps:
-        - remote://algorithms/evaluate
+        - data/.watched/${key}/evaluate.json
         - data/${key}/images.h5
         - data/${key}/index.h5
         - data/${key}/proposals.h5

@@ -35,7 +35,7 @@ def main(folder: Path, device: str, weights: str, images: int, batch: int, compi
     views = network.centre_view(first["canvas"], stage1)[0].float()
 
     def both_views() -> torch.Tensor:
-        with exact_inference():  # in the batch size that suits the device best
+        with exact_inference(chosen):  # in the batch size that suits the device best
             return sum(frozen(part).sum() for part in 2 * views.split(16 if chosen.type == "cpu" else batch))
 
     bare = {

@@ -61,7 +61,10 @@ def vary(sources: list[Path], root: Path, count: int, attributes: int = 26) -> N
     (root / "images").mkdir(parents=True)
     lines = ["image,split," + ",".join(f"a{column}" for column in range(attributes))]
     for number in range(count):
-        image, (left, top, right, bottom) = originals[number % len(originals)], random.integers(0, 5, 4)
+        image, (left, top, right, bottom) = (
+            originals[number % len(originals)],
+            random.integers(0, 5, 4).tolist(),
+        )
         image = image.crop((left, top, image.width - right, image.height - bottom))
         ImageEnhance.Brightness(image).enhance(random.uniform(0.8, 1.2)).save(root / f"images/{number}.jpg")
         cells = [

@@ -7,7 +7,7 @@ from lgnet.errors import ImageError, LGNetError
 if TYPE_CHECKING:
     from lgnet.predictor import Attribute, Prediction, Predictor
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = ["Attribute", "ImageError", "LGNetError", "Prediction", "Predictor"]
 
 

@@ -105,6 +105,10 @@ class Artefact:
     def __len__(self) -> int:
         return self.header.details["rows"]
 
+    def __contains__(self, name: str) -> bool:
+        self.read("header", 0)  # opens the file in this process
+        return name in self._arrays
+
     def read(self, name: str, where: Any = ()) -> np.ndarray:
         """`array[where]`, or the whole array."""
         try:

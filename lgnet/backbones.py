@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from lgnet.bninception import BGR_MEAN, bninception, from_published
+from lgnet.devices import memory_format
 from lgnet.errors import LGNetError
 from lgnet.settings import Branch
 from lgnet.vit import Transformer
@@ -31,7 +32,9 @@ class Normalise(nn.Module):
 
     def forward(self, pixels: Tensor) -> Tensor:
         pixels = pixels.flip(1) if self.bgr else pixels
-        return ((pixels.float() - self.mean) / self.std).contiguous(memory_format=torch.channels_last)
+        return ((pixels.float() - self.mean) / self.std).contiguous(
+            memory_format=memory_format(pixels.device)
+        )
 
 
 class Backbone(nn.Module):

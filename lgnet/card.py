@@ -1,12 +1,17 @@
 """All that a model file says about itself besides its weights. Needs no torch."""
 
+import hashlib
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import numpy as np
+import safetensors.numpy
 from safetensors import SafetensorError, safe_open
 
 from lgnet.errors import LGNetError
 from lgnet.images import canvas_size
+from lgnet.metrics import one_per_group
 from lgnet.provenance import Header
 from lgnet.schema import build
 from lgnet.settings import Affinity, Branch, Cams, LocalBranch, Proposals
@@ -25,6 +30,17 @@ class ModelCard:
     affinity: Affinity = field(default_factory=Affinity)
     proposals: Proposals | None = None  # a forest stands here as its hash
     usual_boxes: tuple[tuple[float, float, float, float], ...] = ()  # as shares of the image
+    likeliest_in_group: bool = True  # whether groups pass over `thresholds`, as all did before format 3
+    unlearnt: tuple[str, ...] = ()  # training had no positives or no negatives, so these are never present
+
+    @property
+    def cutoffs(self) -> tuple[float, ...]:
+        """The thresholds to decide by. Equal ones within a group choose its likeliest member."""
+        if not self.likeliest_in_group:
+            return self.thresholds
+        grouped = {column for group in self.groups for column in group}
+        equal = [1 if column in grouped else value for column, value in enumerate(self.thresholds)]
+        return tuple(one_per_group(equal, self.groups).tolist())
 
     @property
     def canvases(self) -> dict[str, tuple[int, int]]:
@@ -49,6 +65,21 @@ def read_model_header(path: Path) -> Header:
     except (SafetensorError, OSError) as error:
         raise LGNetError(f"{path} is damaged or not a safetensors file ({error}).") from None
     return Header.loads(metadata.get(METADATA_KEY, ""), path)
+
+
+def read_tensors(path: Path, header: Header, remedy: str = "") -> dict[str, np.ndarray]:
+    """A model's weights, checked against its fingerprint."""
+    tensors = safetensors.numpy.load_file(path)
+    if header.sealed(content_hash(tensors)) != header:
+        raise LGNetError(f"{path} is damaged: its content does not match its fingerprint. {remedy}".strip())
+    return tensors
+
+
+def content_hash(tensors: Mapping[str, np.ndarray]) -> str:
+    digest = hashlib.sha256()
+    for key in sorted(tensors):
+        digest.update(key.encode() + tensors[key].tobytes())
+    return digest.hexdigest()
 
 
 def is_model_file(path: Path) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import io
 import itertools
 import sys
 from collections.abc import Callable
@@ -17,6 +18,9 @@ if TYPE_CHECKING:
     from lgnet.predictor import Predictor
 
 OUTPUT = click.Path(path_type=Path, dir_okay=False)
+forest_option = click.option(
+    "--forest", type=FILE, help="The structured forest, if the model was trained with one."
+)
 
 
 @program
@@ -29,7 +33,7 @@ def with_model(function: Callable[..., None]) -> Callable[..., None]:
 
     @click.argument("model", type=FILE)
     @device_option
-    @click.option("--forest", type=FILE, help="The structured forest, if the model was trained with one.")
+    @forest_option
     @functools.wraps(function)
     def command(model: Path, device: str, forest: Path | None, **rest: Any) -> None:
         from lgnet.predictor import Predictor
@@ -57,21 +61,25 @@ def predict(
     **options: Any,
 ) -> None:
     """Predict the attributes of images, given as files, folders or globs."""
-    from lgnet.files import atomic
     from lgnet.inputs import Predictions
-    from lgnet.records import FORMATS, write_records
+    from lgnet.outputs import check_output, output_file
+    from lgnet.records import FORMATS, holds_records, write_records
 
     form = form or (FORMATS.get(output.suffix.lower()) if output else "table")
     if form is None:
         raise click.UsageError("--output must end in .csv or .jsonl, or come with --format.")
+    if output:
+        check_output(output, "a file of predictions", holds_records)
     predictor = load(**options)
     predictions = Predictions(predictor, inputs, quiet=output is None and sys.stdout.isatty())
     if output is None:
+        if form != "table" and isinstance(sys.stdout, io.TextIOWrapper):  # data, whatever the platform
+            sys.stdout.reconfigure(encoding="utf-8", newline="")
         write_records(predictions, predictor.attributes, form, sys.stdout)
     else:
         encoding = "utf-8-sig" if form == "csv" else "utf-8"  # Excel needs the mark
         with (
-            atomic(output) as path,
+            output_file(output) as path,
             path.open("w", encoding=encoding, newline="") as file,
         ):
             write_records(predictions, predictor.attributes, form, file)
@@ -87,12 +95,14 @@ def explain(
     model: Path, load: Callable[..., Predictor], image: Path, names: tuple[str, ...], output: Path | None
 ) -> None:
     """Draw each attribute's activation map, box and proposals."""
+    from lgnet.drawing import check_picture
     from lgnet.errors import find_name
     from lgnet.explain import draw_explanations, explain
 
     output = output or Path(f"{image.stem}.explained.png")
     if output.exists() and output.samefile(image):
         raise click.UsageError("--output would replace the image itself.")
+    check_picture(output)
     predictor = load()
     explanations = explain(predictor, image)
     chosen = [explanations[find_name(name, predictor.attributes)] for name in names]
@@ -102,11 +112,20 @@ def explain(
     click.echo(f"Wrote {output}")
 
 
-@main.command(context_settings={"ignore_unknown_options": True, "help_option_names": ["--help"]})
+class _Search(click.Command):
+    """Terms such as -Logo start with a minus, so a real short option would take their letters for itself."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        return super().parse_args(ctx, [{"-o": "--output", "-h": "--help"}.get(word, word) for word in args])
+
+
+@main.command(cls=_Search, context_settings={"ignore_unknown_options": True, "help_option_names": ["--help"]})
 @with_model
 @click.argument("words", metavar="[INPUT]... DESCRIPTION", nargs=-1, required=True)
 @click.option("--top", type=click.IntRange(1), default=16, show_default=True, help="How many images to list.")
-@click.option("--output", "--sheet", type=OUTPUT, help="Draw the first 200 on a contact sheet (.png).")
+@click.option(
+    "--output", "--sheet", type=OUTPUT, help="Draw the first 200 on a contact sheet (.png). Also -o."
+)
 def search(
     model: Path, load: Callable[..., Predictor], words: tuple[str, ...], top: int, output: Path | None
 ) -> None:
@@ -116,32 +135,29 @@ def search(
     lgnet search model.safetensors crops/ "Backpack Hat -LongSleeve"
     lgnet search predictions.jsonl "Backpack Hat -LongSleeve"
     """
-    from lgnet.console import print_table
-    from lgnet.drawing import check_picture_name
-    from lgnet.inputs import Predictions, names_files
+    from lgnet.console import note, print_table
+    from lgnet.drawing import check_picture
+    from lgnet.inputs import Predictions
     from lgnet.records import FORMATS, Records, read_records
-    from lgnet.search import draw_matches, parse_query, rank
+    from lgnet.search import draw_matches, parse_query, rank, split_words
 
     if unknown := [word for word in words if word.startswith("--")]:
         raise click.NoSuchOption(unknown[0])
     if output:
-        check_picture_name(output)
+        check_picture(output)
     records: Records
     if model.suffix.lower() in FORMATS:
         saved = read_records(model)
         first = next(saved, None)
         if first is None:
             raise click.ClickException(f"{model} holds no predictions.")
-        records, attributes, inputs = itertools.chain([first], saved), list(first[1].attributes), []
+        records, attributes = itertools.chain([first], saved), list(first[1].attributes)
+        description = " ".join(words)
     else:
         predictor = load()
         attributes = predictor.attributes
-        inputs = [
-            words[0],
-            *itertools.takewhile(lambda word: word not in attributes and names_files(word), words[1:]),
-        ]
+        inputs, description = split_words(words, attributes)
         records = Predictions(predictor, inputs)
-    description = " ".join(words[len(inputs) :])
     query = parse_query(description, attributes)
     matches = rank(records, query, top)
     rows = [
@@ -149,11 +165,16 @@ def search(
             place,
             f"{match.score:.3f}",
             *(f"{match.prediction[name].probability:.2f}" for name in query),
+            "yes" if match.passes else "no",
             match.image,
         ]
         for place, match in enumerate(matches, 1)
     ]
-    print_table(["rank", "score", *query, "image"], rows)
+    print_table(["rank", "score", *query, "match", "image"], rows)
+    if not any(match.passes for match in matches):
+        note(
+            "No match: none of these images passes the thresholds for every term. They are only the nearest."
+        )
     if output:
         draw_matches(matches[:200], query, output, description)
     if isinstance(records, Predictions):
@@ -167,18 +188,30 @@ def search(
     "--fixed-boxes", is_flag=True, help="Put a grid of boxes inside, so that no proposals are needed."
 )
 @click.option("--check", metavar="INPUT", multiple=True, help="Check on these images, not on drawn ones.")
-def export(model: Path, output: Path, fixed_boxes: bool, check: tuple[str, ...]) -> None:
+@forest_option
+def export(model: Path, output: Path, fixed_boxes: bool, check: tuple[str, ...], forest: Path | None) -> None:
     """Export a model to one ONNX file, checked against PyTorch."""
     if output.suffix.lower() != ".onnx":
         raise click.UsageError("--output must end in .onnx.")
-    from lgnet.export import TOLERANCE, export_model
+    from lgnet.export import TOLERANCE, export_model, is_export
     from lgnet.inputs import expand
+    from lgnet.outputs import check_output
 
-    result = export_model(model, output, fixed_boxes, expand(check))
+    check_output(output, "an export from LG-Net", is_export)
+    result = export_model(model, output, fixed_boxes, expand(check), forest)
+    images = f"{result.images} {'images' if check else 'drawn images'}"
+    reference = "PyTorch's with the same grid" if fixed_boxes else "PyTorch's"
     click.echo(
-        f"Wrote {output}. On {result.images} images, {result.agreement:.2%} of its probabilities are within "
-        f"{TOLERANCE} of PyTorch's; the largest gap is {result.largest_gap:.1e}."
+        f"Wrote {output}. On {images}, {result.agreement:.2%} of its probabilities are within {TOLERANCE} of "
+        f"{reference}; the largest gap is {result.largest_gap:.1e}."
     )
+    if result.grid:
+        click.echo(
+            f"The grid makes it another model. Against the original with EdgeBoxes, probabilities move by up "
+            f"to {result.grid.largest_gap:.3f}, and {result.grid.changed:.2%} of the decisions change."
+        )
+        if not check:
+            click.echo("To see that on real crops, pass --check FOLDER.")
 
 
 @main.command()
@@ -189,7 +222,9 @@ def export(model: Path, output: Path, fixed_boxes: bool, check: tuple[str, ...])
     "--set", "overrides", metavar="KEY=VALUE", multiple=True, help="A setting, such as dataset.partition=2."
 )
 @click.option(
-    "--split", type=click.Choice(["train", "val", "test", "all"]), help="Default: test, or else all."
+    "--split",
+    type=click.Choice(["train", "val", "test", "all"]),
+    help="Default: the dataset's test split, or else all its images, without those that the model has seen.",
 )
 @click.option(
     "--match", "pairs", metavar="OURS:THEIRS", multiple=True, help="Pair attributes whose names differ."
@@ -199,13 +234,17 @@ def evaluate(
     model: Path, load: Callable[..., Predictor], pairs: tuple[str, ...], output: Path | None, **source: Any
 ) -> None:
     """Score a model on any labelled dataset, matching attributes by name."""
-    from lgnet.files import write_json
+    from lgnet.files import json_text
+    from lgnet.outputs import check_output, output_file
     from lgnet.scoring import print_scores
-    from lgnet.transfer import score_dataset
+    from lgnet.transfer import holds_scores, score_dataset
 
     if any(":" not in pair for pair in pairs):
         raise click.UsageError("--match takes the model's name and the dataset's, as in Hat:accessoryHat.")
+    if output:
+        check_output(output, "a file of scores", holds_scores)
     summary = score_dataset(load(), aliases=dict(pair.split(":", 1) for pair in pairs), **source)
     print_scores({model.name: summary}, summary["dataset"], summary["split"])
     if output:
-        write_json(output, summary)
+        with output_file(output) as path:
+            path.write_bytes(json_text(summary).encode(errors="backslashreplace"))

@@ -1,8 +1,11 @@
 """What the three command-line programs share: set-up, error handling and the stages' options."""
 
 import functools
+import io
 import os
+import signal
 import sys
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -16,13 +19,21 @@ PATH = click.Path(path_type=Path)
 FILE = click.Path(path_type=Path, exists=True, dir_okay=False)
 
 device_option = click.option(
-    "--device", default="auto", show_default=True, help="auto, cpu, cuda[:N] or mps."
+    "--device",
+    default="auto",
+    envvar="LGNET_DEVICE",
+    show_default=True,
+    show_envvar=True,
+    help="auto, cpu, cuda[:N] or mps.",
 )
 
 
 class _Program(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
-        keep_freed_memory()
+        _set_up_process()
+        before = signal.signal(
+            signal.SIGTERM, lambda number, _: sys.exit(128 + number)
+        )  # unwinds, and cleans up
         try:
             return super().invoke(ctx)
         except BrokenPipeError:
@@ -31,6 +42,27 @@ class _Program(click.Group):
             if os.environ.get("LGNET_DEBUG"):
                 raise
             raise click.ClickException(str(error) or "Out of memory.") from None
+        except RuntimeError as error:
+            if "out of memory" not in str(error) or os.environ.get("LGNET_DEBUG"):  # as CUDA and MPS say it
+                raise
+            raise click.ClickException(
+                "The GPU is out of memory. Lower the stage's `batch` or --batch-size, or use --device cpu."
+            ) from None
+        finally:
+            signal.signal(signal.SIGTERM, before)
+
+
+def _set_up_process() -> None:
+    """What only a command may change. The library leaves a calling program's process as it is."""
+    from lgnet.threads import cores, cpu_quota
+
+    keep_freed_memory()
+    if cpu_quota():  # torch would start a thread for each of the host's cores
+        os.environ.setdefault("OMP_NUM_THREADS", str(cores()))
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    # Our own limit on pixels is lower than Pillow's, and gives the better message.
+    warnings.filterwarnings("ignore", "Image size .* could be decompression bomb")
 
 
 def program(function: Callable[[], None]) -> click.Group:

@@ -11,11 +11,12 @@ import numpy as np
 
 from lgnet.console import note, printable
 from lgnet.errors import LGNetError
-from lgnet.files import atomic
 from lgnet.images import resize
+from lgnet.outputs import check_output, output_file
 
 BOX_COLOURS = ("#e6194b", "#0a84ff", "#1a9e3f", "#e07b00", "#9a32cd")
 SUFFIXES = (".png", ".jpg", ".jpeg", ".pdf", ".svg")
+_MARK = "LG-Net contact sheet"
 
 # In pixels.
 _WIDTH, _HEIGHT, _GAP, _LINE, _TITLE = 150, 260, 14, 14, 34
@@ -55,16 +56,17 @@ class Tile:
         return Tile(resize(pixels, size), [Line(title, "#555555")] if title else [])
 
 
-def check_picture_name(path: Path) -> None:
+def check_picture(path: Path) -> None:
+    """Refuses a name that we cannot draw to, or one that holds another picture."""
     if path.suffix.lower() not in SUFFIXES:
         raise LGNetError(f"{path} must end in one of {', '.join(SUFFIXES)}.")
+    check_output(path, "a sheet that this LG-Net drew", lambda path: _MARK.encode() in path.read_bytes())
 
 
 def draw_sheet(tiles: Sequence[Tile], path: Path, title: str, columns: int = 8) -> None:
     from matplotlib import font_manager, rc_context  # slow
     from matplotlib.figure import Figure
 
-    check_picture_name(path)
     captions = [_wrap(tile.lines) for tile in tiles]
     columns = min(columns, len(tiles))
     starts = range(0, len(tiles), columns)
@@ -88,8 +90,10 @@ def draw_sheet(tiles: Sequence[Tile], path: Path, title: str, columns: int = 8) 
             for position, line in enumerate(caption):
                 top = bottom - 3 - position * _LINE
                 figure.text(left / width, top / height, line.text, va="top", size=8, color=line.colour)
-        with atomic(path) as temporary:
-            figure.savefig(temporary, format=path.suffix[1:].lower())
+        form = path.suffix[1:].lower()
+        mark: Any = {"pil_kwargs": {"comment": _MARK}} if "jp" in form else {"metadata": {"Creator": _MARK}}
+        with output_file(path) as temporary, temporary.open("wb") as file:
+            figure.savefig(file, format=form, **mark)
     if any("missing from font" in str(warning.message) for warning in caught):
         note("No installed font has all the letters. Install Noto Sans CJK, or draw an .svg for a browser.")
 

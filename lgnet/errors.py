@@ -3,6 +3,9 @@
 import difflib
 from collections.abc import Iterable, Sequence
 
+# Spelt almost alike, so the nearest name would be the wrong one.
+_OPPOSITES = {"male": "female", "female": "male", "man": "woman", "woman": "man"}
+
 
 class LGNetError(Exception):
     """Bad input, settings or files. The message names the cause and, where there is one, the fix."""
@@ -15,6 +18,8 @@ class ImageError(LGNetError):
 def suggestion(name: str, known: Iterable[str]) -> str:
     """A sentence that offers the nearest known name, or else lists them."""
     by_folded = {other.casefold(): other for other in known}
+    if opposite := by_folded.get(_OPPOSITES.get(name.casefold(), "\0")):
+        return f"'{opposite}' is its opposite, so a search for it is '-{opposite}'."
     if close := difflib.get_close_matches(name.casefold(), by_folded, n=1):
         return f"Did you mean '{by_folded[close[0]]}'?"
     return f"Choose from: {', '.join(by_folded.values())}."

@@ -39,7 +39,7 @@ def explain(predictor: Predictor, image: Path) -> list[Explanation]:
     card, prepared = predictor.card, predictor.prepare(image)
     outputs = {name: array[0] for name, array in predictor.run([prepared]).items()}
     fusion = {name: tensor.cpu().numpy() for name, tensor in predictor.runtime.model.fusion.named_buffers()}
-    present = decide(outputs["probabilities"][None], card.thresholds, card.groups)[0]
+    present = decide(outputs["probabilities"][None], card.cutoffs, card.groups)[0]
     proposals = prepared.inputs.get("proposals", np.zeros((0, 4)))
     affinity = outputs.get("affinity", np.zeros((len(card.attributes), 0)))
     cells: list[tuple[np.ndarray, list[float]] | None] = [None] * len(card.attributes)

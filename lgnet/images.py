@@ -1,7 +1,6 @@
 """The one image loader. Every stage and prediction get their pixels here."""
 
 import io
-import warnings
 from pathlib import Path
 
 import cv2
@@ -13,12 +12,8 @@ from lgnet.settings import Branch
 
 MAX_PIXELS = 80_000_000
 MAX_BYTES = 500_000_000
-SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff", ".gif", ".ppm", ".pgm"})
 # Listed, because some of Pillow's other formats start outside programs.
-_FORMATS = ("JPEG", "PNG", "BMP", "WEBP", "TIFF", "GIF", "PPM")
-
-# Our own limit is lower than Pillow's, and gives the better message.
-warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+_FORMATS = ("JPEG", "PNG", "BMP", "WEBP", "TIFF", "GIF", "PPM", "AVIF")
 
 
 def read_bytes(path: Path) -> bytes:
@@ -40,7 +35,7 @@ def decode(data: bytes) -> np.ndarray:
         image = Image.open(io.BytesIO(data), formats=_FORMATS)
     except UnidentifiedImageError:
         raise ImageError(f"not an image in a known format ({', '.join(_FORMATS)})") from None
-    except Image.DecompressionBombError:
+    except (Image.DecompressionBombError, Image.DecompressionBombWarning):
         raise ImageError(f"over the limit of {MAX_PIXELS:,} pixels") from None
     except Exception as error:  # Pillow's parsers raise many kinds
         raise ImageError(f"damaged or truncated ({error})") from None

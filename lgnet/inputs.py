@@ -2,44 +2,45 @@
 
 import glob
 import os
+from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from lgnet.console import note, printable, progress
 from lgnet.errors import ImageError, LGNetError
-from lgnet.images import SUFFIXES
+from lgnet.files import walk
+from lgnet.filetypes import IMAGE_SUFFIXES
 from lgnet.predictor import Prediction, Predictor
 
 
 def expand(inputs: Iterable[str]) -> list[str]:
     """Folders give their images at any depth, sorted. A name that matches nothing stays, to be reported."""
     paths: list[str] = []
+    left_out: Counter[str] = Counter()
     for name in inputs:
         matches = [] if os.path.exists(name) else sorted(glob.glob(os.path.expanduser(name), recursive=True))
-        found: list[str] = []
+        if not matches and not os.path.isdir(name):
+            paths.append(name)
+            continue
+        files: dict[str, None] = {}
         for match in matches or [name]:
-            if os.path.isdir(match):
-                found += _images_in(match)
-            elif not matches or _is_image(match):
-                found.append(match)
-        paths += dict.fromkeys(found or [name])
+            files |= dict.fromkeys([entry.path for entry in walk(match)] if os.path.isdir(match) else [match])
+        suffixes = {path: os.path.splitext(path)[1].lower() for path in files}
+        paths += [path for path, suffix in suffixes.items() if suffix in IMAGE_SUFFIXES] or [name]
+        left_out.update(suffix for suffix in suffixes.values() if suffix not in IMAGE_SUFFIXES)
+    if left_out:
+        kinds = ", ".join(
+            f"{count:,} {suffix or 'without an ending'}" for suffix, count in left_out.most_common(8)
+        )
+        note(
+            printable(
+                f"Left out {left_out.total():,} files that are in no image format that we read: {kinds}."
+            )
+        )
     return paths
 
 
 def names_files(word: str) -> bool:
     return os.path.exists(word) or any(character in word for character in "*/\\")
-
-
-def _images_in(top: str) -> Iterator[str]:
-    def fail(error: OSError) -> None:
-        raise error
-
-    for folder, below, names in os.walk(top, onerror=fail):
-        below[:] = sorted(name for name in below if not name.startswith("."))
-        yield from (os.path.join(folder, name) for name in sorted(names) if _is_image(name))
-
-
-def _is_image(path: str) -> bool:
-    return os.path.splitext(path)[1].lower() in SUFFIXES and not os.path.basename(path).startswith(".")
 
 
 class Predictions:
@@ -50,6 +51,12 @@ class Predictions:
         self._paths = expand(inputs)
         self._quiet = quiet or len(self._paths) < 20
         self._failures = 0
+        if unlearnt := predictor.card.unlearnt:
+            note(
+                printable(
+                    f"Never present, as training had no positives or no negatives: {', '.join(unlearnt)}"
+                )
+            )
 
     def __iter__(self) -> Iterator[tuple[str, Prediction]]:
         results = self._predictor.stream(self._paths, errors="yield")

@@ -9,17 +9,32 @@ from typing import Any
 import numpy as np
 
 COMMON = 20  # positives that an attribute needs to count in common_mAP
-HEADLINE = ("mA", "accuracy", "precision", "recall", "f1", "f1_per_image", "mAP", "common_mAP")
+HEADLINE = ("mA", "accuracy", "precision", "recall", "f1", "f1_per_image", "mAP", "common_mAP", "pooled_f1")
 
 Scores = dict[str, float | None]  # None where no attribute or image qualifies
 
 
 def decide(probabilities: np.ndarray, thresholds: Any, groups: Sequence[Sequence[int]]) -> np.ndarray:
-    """Present at or above the threshold. In an exclusive group, the likeliest attribute alone."""
-    present = probabilities >= np.asarray(thresholds, probabilities.dtype)
+    """Present at or above the threshold. In an exclusive group, only the one that is most times above it."""
+    thresholds = np.broadcast_to(np.asarray(thresholds, probabilities.dtype), probabilities.shape[1:])
+    present = probabilities >= thresholds
     for group in map(list, groups):
-        present[:, group] = probabilities[:, group].argmax(1)[:, None] == np.arange(len(group))
+        ratios = probabilities[:, group] / thresholds[group].clip(min=1e-12)
+        present[:, group] &= ratios.argmax(1)[:, None] == np.arange(len(group))
     return present
+
+
+def one_per_group(thresholds: Any, groups: Sequence[Sequence[int]]) -> np.ndarray:
+    """Scales each group's thresholds to just under its probabilities' sum of 1, so that one always passes."""
+    thresholds = np.array(thresholds, float)
+    for group in map(list, groups):
+        thresholds[group] *= 0.999 / thresholds[group].sum()
+    return thresholds
+
+
+def leading_f1(summary: dict[str, Any]) -> str:
+    """The F1 to show first. The paper's misleads once images without any positive are more than a few."""
+    return "pooled_f1" if summary.get("without_positives", 0) > 1 else "f1"
 
 
 class Scorer:
@@ -46,7 +61,12 @@ class Scorer:
         correct, true, predicted = hit.sum(1), self._positive.sum(1), (hit | false_alarm).sum(1)
         denominators = np.stack([true + predicted - correct, predicted, true, (true + predicted) / 2], axis=1)
         self._per_image = correct[:, None] / np.maximum(denominators, 0.5)  # an empty one scores 0
+        self._totals = np.stack([correct, true + predicted], axis=1).astype(float)
         self._labelled = (self._positive | self._negative).any(1)
+
+    def without_positives(self) -> float:
+        """The share of the labelled images that have no positive label, in percent."""
+        return float(100 * (self._labelled & ~self._positive.any(1)).sum() / max(self._labelled.sum(), 1))
 
     def per_attribute(self, weights: np.ndarray | None = None) -> dict[str, np.ndarray]:
         """(C,) arrays of the label-based scores, with NaN where undefined."""
@@ -69,10 +89,14 @@ class Scorer:
             }
 
     def scores(self, weights: np.ndarray | None = None) -> Scores:
-        """`f1` is the paper's, from mean precision and recall. `f1_per_image` averages each image's."""
+        """`f1` is the paper's, from mean precision and recall. `f1_per_image` averages each image's.
+
+        `pooled_f1` counts all decisions together, so that an image without positives does not score 0.
+        """
         attributes = self.per_attribute(weights)
         counted = self._labelled * (1.0 if weights is None else weights)
         accuracy, precision, recall, f1_per_image = 100 * counted @ self._per_image / max(counted.sum(), 1)
+        hits, true_and_predicted = counted @ self._totals
         return {
             "mA": _mean(attributes["mA"]),
             "accuracy": float(accuracy),
@@ -82,6 +106,7 @@ class Scorer:
             "f1_per_image": float(f1_per_image),
             "mAP": _mean(attributes["AP"]),
             "common_mAP": _mean(attributes["AP"][self.positives >= COMMON]),
+            "pooled_f1": float(200 * hits / max(true_and_predicted, 1)),
         }
 
 

@@ -6,7 +6,7 @@ B images, C attributes, D proposals. A *canvas* is a (B, H, W, 3) RGB uint8 batc
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -135,18 +135,21 @@ class LocalBranch(nn.Module):
         if torch.compiler.is_exporting() or len(boxes) <= images:
             vectors = self._describe(last_block, features, boxes)
         else:
-            parts = [
-                checkpoint(
-                    self._describe,
-                    last_block,
-                    *part,
-                    use_reentrant=False,
-                    context_fn=lambda: (nullcontext(), _statistics_kept(last_block)),
-                )
-                for part in zip(features.split(images), boxes.split(images), strict=True)
-            ]
-            vectors = torch.cat(parts)
+            vectors = self._describe_in_parts(last_block, features.split(images), boxes.split(images))
         return vectors, weights, (vectors * real[..., None]).sum(1) / real.sum(1, keepdim=True)
+
+    @torch.compiler.disable  # the compiler cannot follow a checkpoint that changes BatchNorm
+    def _describe_in_parts(
+        self, last_block: nn.Module, features: Sequence[Tensor], boxes: Sequence[Tensor]
+    ) -> Tensor:
+        def contexts() -> tuple[Any, Any]:
+            return nullcontext(), _statistics_kept(last_block)
+
+        parts = [
+            checkpoint(self._describe, last_block, *part, use_reentrant=False, context_fn=contexts)
+            for part in zip(features, boxes, strict=True)
+        ]
+        return torch.cat(parts)
 
     def _describe(self, last_block: nn.Module, features: Tensor, boxes: Tensor) -> Tensor:
         """The paper's X: a (B, D, K) vector for each proposal."""

@@ -21,6 +21,7 @@ class Params:
     dataset: str
     settings: Settings
     overridden: frozenset[str]  # the dotted keys that came from `--set`
+    overrides: tuple[str, ...]  # those options as they were typed
 
     @property
     def root(self) -> Path:
@@ -87,7 +88,9 @@ def load_params(path: Path, dataset: str | None = None, overrides: Sequence[str]
 
     values["preset"] = values.get("preset") or ("demo" if name == "demo" else "fast")
     preset = build(Settings, {"preset": values["preset"]}).preset
-    return Params(name, build(Settings, _merge(PRESETS[preset], values)), frozenset(overridden))
+    return Params(
+        name, build(Settings, _merge(PRESETS[preset], values)), frozenset(overridden), tuple(overrides)
+    )
 
 
 def _parse(text: str | bytes, origin: str) -> Any:

@@ -2,8 +2,10 @@
 
 import math
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Literal, overload
 
@@ -11,10 +13,9 @@ import numpy as np
 from PIL import Image
 
 from lgnet.errors import ImageError, LGNetError
-from lgnet.files import hash_file
 from lgnet.images import decode, from_array, from_pil, read_bytes, resize
 from lgnet.metrics import decide
-from lgnet.proposals import Proposer
+from lgnet.proposals import model_proposer
 from lgnet.runtimes import Arrays, load_runtime
 from lgnet.threads import batched, cores, ordered_map
 
@@ -33,6 +34,7 @@ class Attribute:
 @dataclass(frozen=True, slots=True)
 class Prediction:
     attributes: dict[str, Attribute]
+    in_frame: bool = True  # False for a box that lies outside its frame. Nothing is present then.
 
     def __getitem__(self, name: str) -> Attribute:
         return self.attributes[name]
@@ -59,7 +61,8 @@ class Predictor:
         model: The model file.
         device: auto, cpu, cuda, cuda:N or mps.
         colour_order: The channel order of arrays. OpenCV's is "bgr". Files and PIL images ignore it.
-        threshold: One threshold for all attributes, in place of the fitted ones.
+        threshold: One threshold for all attributes, in place of the fitted ones. In an exclusive group,
+            the likeliest attribute is then present if it reaches this threshold.
         batch_size: Images per run of the network. It changes the speed alone.
         forest: The structured forest's file, if the model was trained with one.
     """
@@ -84,16 +87,9 @@ class Predictor:
         self.card = self.runtime.card
         self.attributes = list(self.card.attributes)
         self._bgr = colour_order == "bgr"
-        self._thresholds = self.card.thresholds if threshold is None else threshold
+        self._thresholds = self.card.cutoffs if threshold is None else threshold
         self._batch_size = batch_size or (8 if self.runtime.on_cpu else 64)
-        self._proposer = None
-        if proposals := self.card.proposals:
-            wanted = proposals.forest if proposals.source == "edgeboxes" else ""
-            if wanted and (forest is None or "sha256:" + hash_file(Path(forest)) != wanted):
-                raise LGNetError(
-                    f"This model needs the structured forest with {wanted}. Pass it as `forest`."
-                )
-            self._proposer = Proposer(proposals, Path(forest) if wanted and forest else None)
+        self._proposer = model_proposer(self.card.proposals, forest) if self.card.proposals else None
 
     def predict(self, image: ImageLike) -> Prediction:
         """One image of one person. Raises `ImageError` if it cannot be read."""
@@ -111,13 +107,16 @@ class Predictor:
         """The people in a frame, from (x0, y0, x1, y1) pixel boxes. The results' boxes are in the frame too.
 
         Boxes are clipped to the frame. Values after the fourth, such as a detector's score, are ignored.
+        A box with no pixels in the frame gives a `Prediction` whose `in_frame` is False.
         """
         pixels = self.pixels(frame)
         places = [_clip(box, pixels) for box in boxes]
         prepared = ordered_map(
-            lambda place: self._prepare_part(pixels, place), places, cores(), self._batch_size
+            lambda place: self._prepare_part(pixels, place), filter(None, places), cores(), self._batch_size
         )
-        return [result for batch in batched(prepared, self._batch_size) for result in self._finish(batch)]
+        found = (result for batch in batched(prepared, self._batch_size) for result in self._finish(batch))
+        nothing = dict.fromkeys(self.attributes, Attribute(0.0, False, None))
+        return [next(found) if place else Prediction(dict(nothing), in_frame=False) for place in places]
 
     @overload
     def stream(self, images: Iterable[ImageLike], errors: Literal["raise"] = ...) -> Iterator[Prediction]: ...
@@ -134,15 +133,21 @@ class Predictor:
         if isinstance(images, str | bytes) or (isinstance(images, np.ndarray) and images.ndim < 4):
             raise LGNetError("This takes several images. For a single one, call `predict`.")
 
-        def prepare(image: ImageLike) -> Prepared | ImageError:
+        def take(image: ImageLike) -> Callable[[], Prepared]:
+            """A video reader may reuse its buffer, and a PIL image loads lazily from one file position.
+            So only files and bytes may wait for a thread."""
+            if isinstance(image, np.ndarray | Image.Image):
+                with suppress(ImageError):  # the thread meets it again, in its turn
+                    return partial(self._prepare_part, self.pixels(image).copy())
+            return partial(self.prepare, image)
+
+        def attempt(prepare: Callable[[], Prepared]) -> Prepared | ImageError:
             try:
-                return self.prepare(image)
+                return prepare()
             except ImageError as error:
                 return error
 
-        # A video reader may reuse its buffer before a thread gets to it.
-        owned = (image.copy() if isinstance(image, np.ndarray) else image for image in images)
-        prepared = ordered_map(prepare, owned, min(cores(), 16), 2 * self._batch_size)
+        prepared = ordered_map(attempt, map(take, images), min(cores(), 16), 2 * self._batch_size)
         for batch in batched(prepared, self._batch_size):
             results = iter(self._finish([item for item in batch if isinstance(item, Prepared)]))
             for item in batch:
@@ -166,8 +171,7 @@ class Predictor:
             raise ImageError(f"{os.fspath(image)}: {error}") from None
 
     def prepare(self, image: ImageLike) -> Prepared:
-        pixels = self.pixels(image)
-        return self._prepare_part(pixels, (0, 0, pixels.shape[1], pixels.shape[0]))
+        return self._prepare_part(self.pixels(image))
 
     def run(self, batch: Sequence[Prepared]) -> Arrays:
         """The runtime's raw outputs."""
@@ -175,7 +179,8 @@ class Predictor:
             {name: np.stack([item.inputs[name] for item in batch]) for name in batch[0].inputs}
         )
 
-    def _prepare_part(self, pixels: np.ndarray, place: tuple[int, int, int, int]) -> Prepared:
+    def _prepare_part(self, pixels: np.ndarray, place: tuple[int, int, int, int] | None = None) -> Prepared:
+        place = place or (0, 0, pixels.shape[1], pixels.shape[0])
         part = np.ascontiguousarray(pixels[place[1] : place[3], place[0] : place[2]])
         inputs = {name: resize(part, size) for name, size in self.card.canvases.items()}
         if self._proposer:
@@ -186,6 +191,8 @@ class Predictor:
         if not batch:
             return []
         outputs = self.run(batch)
+        if not np.isfinite(outputs["probabilities"]).all():
+            raise LGNetError("The model gives values that are not numbers. Its file is damaged.")
         present = decide(outputs["probabilities"], self._thresholds, self.card.groups)
         places = np.array([item.place for item in batch], float)[:, None]
         start, extent = places[..., :2], places[..., 2:] - places[..., :2]
@@ -201,7 +208,7 @@ class Predictor:
         ]
 
 
-def _clip(box: Sequence[float], pixels: np.ndarray) -> tuple[int, int, int, int]:
+def _clip(box: Sequence[float], pixels: np.ndarray) -> tuple[int, int, int, int] | None:
     height, width = pixels.shape[:2]
     try:
         x0, y0, x1, y1 = corners = tuple(float(value) for value in box[:4])
@@ -213,10 +220,10 @@ def _clip(box: Sequence[float], pixels: np.ndarray) -> tuple[int, int, int, int]
         )
     except (TypeError, ValueError, IndexError, OverflowError):
         raise LGNetError(f"Each person box must be four numbers (x0, y0, x1, y1), not {box!r}.") from None
-    if x1 <= x0 or y1 <= y0 or place[2] <= place[0] or place[3] <= place[1]:
-        raise LGNetError(
-            f"The box {corners} has no area in a {width} x {height} frame. Boxes are (x0, y0, x1, y1)."
-        )
-    if max(corners) <= 1 < min(height, width):
+    if x1 < x0 or y1 < y0:
+        raise LGNetError(f"The box {corners} ends before it starts. Boxes are (x0, y0, x1, y1), not sizes.")
+    if x1 == x0 or y1 == y0 or place[2] <= place[0] or place[3] <= place[1]:
+        return None
+    if min(corners) > -1 and max(corners) <= 1 < min(height, width):
         raise LGNetError(f"The box {corners} looks like shares of the frame. Give it in pixels.")
     return place

@@ -4,6 +4,7 @@ Boxes are float32 (x0, y0, x1, y1), half-open, as shares of the image. A row of 
 """
 
 import itertools
+import os
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ import cv2
 import numpy as np
 
 from lgnet.errors import LGNetError
+from lgnet.files import hash_file
 from lgnet.images import resize
 from lgnet.settings import Proposals
 
@@ -55,6 +57,17 @@ class Proposer:
         return boxes, scores
 
 
+def model_proposer(settings: Proposals, forest: str | os.PathLike[str] | None) -> Proposer:
+    """The proposer that a model was trained with. Its settings hold a forest as that file's hash."""
+    if settings.source == "grid" or not settings.forest:
+        return Proposer(settings)
+    if forest is None or (Path(forest).is_file() and "sha256:" + hash_file(Path(forest)) != settings.forest):
+        raise LGNetError(
+            f"This model needs the structured forest with {settings.forest}. Pass it as `forest`."
+        )
+    return Proposer(settings, Path(forest))
+
+
 def gradient_edges(pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Thinned edge strength in [0, 1], and the edge normal in radians in [0, pi), both (H, W) float32."""
     smooth = cv2.GaussianBlur(pixels, (3, 3), 0)
@@ -85,6 +98,8 @@ def grid_boxes(count: int) -> np.ndarray:
 
 
 def _load_forest(path: Path) -> Any:
+    if not path.is_file():
+        raise LGNetError(f"There is no forest file {path}. Put it there, or give its path.")
     # OpenCV kills the process on a YAML file that is not a forest, so look first.
     try:
         storage = cv2.FileStorage(str(path), cv2.FILE_STORAGE_READ)

@@ -8,7 +8,7 @@ from typing import Any
 from lgnet.errors import LGNetError
 from lgnet.files import hash_values
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 @dataclass(frozen=True)

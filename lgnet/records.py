@@ -10,17 +10,29 @@ from typing import TextIO
 from lgnet.console import printable
 from lgnet.errors import LGNetError
 from lgnet.predictor import Attribute, Prediction
-from lgnet.sheets import find_header
+from lgnet.sheets import below, readings, top_rows
 
 FORMATS = {".jsonl": "jsonl", ".csv": "csv"}
 Records = Iterable[tuple[str, Prediction]]
 
+_TABLE_HEAD = "attributes present, with their probabilities"
 _FORMULA = re.compile(r"'*[=+\-@\t\r\n]")
 
 
 def write_records(records: Records, attributes: Sequence[str], form: str, file: TextIO) -> None:
     """Writes each record as it arrives."""
     {"jsonl": _write_jsonl, "csv": _write_csv, "table": _write_table}[form](records, attributes, file)
+
+
+def holds_records(path: Path) -> bool:
+    """Whether the file starts as `lgnet predict` writes it, in any format."""
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        line = file.readline(10_000_000).strip()
+    if line.startswith('{"image": '):
+        return '"attributes": {' in line and '": {"probability": ' in line
+    cells = line.replace('"', "").split(",")
+    is_csv = cells[0] == "image" and cells[-1].endswith(":box")  # a column added by hand makes it the user's
+    return is_csv or bool(re.fullmatch(f"image +{_TABLE_HEAD}", line))
 
 
 def _write_jsonl(records: Records, _: Sequence[str], file: TextIO) -> None:
@@ -53,7 +65,7 @@ def _write_table(records: Records, _: Sequence[str], file: TextIO) -> None:
     for path, prediction in records:
         if not width:
             width = max(len(path), len("image"))
-            file.write(f"{'image':{width}}  attributes present, with their probabilities\n")
+            file.write(f"{'image':{width}}  {_TABLE_HEAD}\n")
         names = sorted(prediction.present, key=lambda name: -prediction[name].probability)
         found = ", ".join(f"{name} {prediction[name].probability:.2f}" for name in names)
         file.write(printable(f"{path:{width}}  {found or 'none'}") + "\n")
@@ -94,7 +106,11 @@ def _read_csv(path: Path) -> Iterator[tuple[str, Prediction]]:
     def is_header(row: list[str]) -> bool:
         return "image" in map(str.lower, row) and any(cell.lower().endswith(":present") for cell in row)
 
-    for _, header, rows in find_header(path, is_header):
+    for _, read in readings(path):
+        start, header = next((row for row in top_rows(read()) if is_header(row[1])), (0, []))
+        if not header:
+            continue
+        rows = below(header, (row for row in read() if row[0] > start))
         columns = {name.lower(): position for position, name in enumerate(header)}
         names = [name[: -len(":present")] for name in header if name.lower().endswith(":present")]
         for number, row in rows:

@@ -1,35 +1,56 @@
 """Runs a model file on prepared batches: safetensors with PyTorch, ONNX without it."""
 
+import hashlib
+import os
+import re
 import threading
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from lgnet.card import METADATA_KEY, ModelCard
+from lgnet.card import METADATA_KEY, ModelCard, read_model_header
+from lgnet.console import note
 from lgnet.errors import LGNetError
 from lgnet.provenance import Header
 from lgnet.threads import cores
 
 Arrays = dict[str, np.ndarray]
 
-_ONE_AT_A_TIME = threading.Lock()  # torch keeps its precision flags per process
+# An export holds the SHA-256 of its own bytes, taken while zeros stood in its place.
+BLANK_CHECKSUM = "lgnet-sha256:" + "0" * 64
+_CHECKSUM = re.compile(rb"lgnet-sha256:[0-9a-f]{64}")
+_CUDA = "CUDAExecutionProvider"
+
+_TURNS: dict[int, threading.Lock] = {}  # by process, as torch keeps its precision flags per process
+
+
+def _torch_turn() -> threading.Lock:
+    if _TURNS and os.getpid() not in _TURNS:
+        import torch
+
+        torch.set_num_threads(1)  # a fork has lost OpenMP's threads, and would wait for them for ever
+    return _TURNS.setdefault(os.getpid(), threading.Lock())
 
 
 class TorchRuntime:
     """Gives every field of `network.Outputs`."""
 
     def __init__(self, path: Path, device: str) -> None:
+        import torch
+
         from lgnet.devices import choose_device, place
         from lgnet.folding import fold
         from lgnet.modelfile import load_model
 
-        self._device = choose_device(device)
-        self.model = load_model(path)
-        for branch in (self.model.global_branch, self.model.local_branch):
-            if branch is not None:
-                fold(branch)
-        place(self.model, self._device)
-        self.card = self.model.card
+        with _torch_turn(), torch.autocast("cpu", enabled=False):
+            self._device = choose_device(device)
+            self.model = load_model(path)
+            for branch in (self.model.global_branch, self.model.local_branch):
+                if branch is not None:
+                    fold(branch)
+            place(self.model, self._device)
+        self.header, self.card = read_model_header(path), self.model.card
         self.on_cpu = self._device.type == "cpu"
 
     def __call__(self, inputs: Arrays) -> Arrays:
@@ -37,41 +58,77 @@ class TorchRuntime:
 
         from lgnet.devices import exact_inference
 
-        with _ONE_AT_A_TIME, exact_inference():
+        with _torch_turn(), exact_inference(self._device):
             outputs = self.model(
                 **{name: torch.from_numpy(array).to(self._device) for name, array in inputs.items()}
             )
-        return {name: value.cpu().numpy() for name, value in outputs._asdict().items() if value is not None}
+            return {
+                name: value.cpu().numpy() for name, value in outputs._asdict().items() if value is not None
+            }
 
 
 class OnnxRuntime:
     """Gives `probabilities` and `boxes`."""
 
     def __init__(self, path: Path, device: str) -> None:
-        import onnxruntime
-
-        has_cuda = "CUDAExecutionProvider" in onnxruntime.get_available_providers()
-        kind, _, number = device.partition(":")
-        self.on_cpu = device == "cpu" or (device == "auto" and not has_cuda)
-        if not self.on_cpu and not (has_cuda and kind in ("auto", "cuda")):
-            raise LGNetError(f"This onnxruntime cannot use '{device}'. For CUDA, install onnxruntime-gpu.")
-        cuda = ("CUDAExecutionProvider", {"device_id": number or "0", "use_tf32": "0"})
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = cores()
-        # A spinning thread would take its core from decoding and proposals.
-        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-        try:
-            self._session = onnxruntime.InferenceSession(
-                path.read_bytes(), options, providers=["CPUExecutionProvider" if self.on_cpu else cuda]
-            )
-        except Exception as error:  # onnxruntime's errors share no base class
-            raise LGNetError(f"{path} is damaged or not an ONNX file ({error}).") from None
-        metadata = self._session.get_modelmeta().custom_metadata_map
-        self.card = ModelCard.of(Header.loads(metadata.get(METADATA_KEY, ""), path), path)
+        content = path.read_bytes()
+        stated = _CHECKSUM.search(content)
+        damaged = LGNetError(f"{path} is damaged, or was changed after its export. Export the model again.")
+        if stated and with_checksum(content.replace(stated[0], BLANK_CHECKSUM.encode())) != content:
+            raise damaged
+        self._session = _open_session(content, path, device)
+        self.on_cpu = _CUDA not in self._session.get_providers()
+        self.header = Header.loads(
+            self._session.get_modelmeta().custom_metadata_map.get(METADATA_KEY, ""), path
+        )
+        if not stated and "checksum" in self.header.details:  # exports of format 1 and 2 have none
+            raise damaged
+        self.card = ModelCard.of(self.header, path)
 
     def __call__(self, inputs: Arrays) -> Arrays:
         names = ["probabilities", "boxes"]
         return dict(zip(names, self._session.run(names, inputs), strict=True))
+
+
+def with_checksum(content: bytes) -> bytes:
+    """An export's bytes, with BLANK_CHECKSUM filled in."""
+    checksum = f"lgnet-sha256:{hashlib.sha256(content).hexdigest()}"
+    return content.replace(BLANK_CHECKSUM.encode(), checksum.encode())
+
+
+def _open_session(content: bytes, path: Path, device: str) -> Any:
+    import onnxruntime
+
+    kind, _, number = device.partition(":")
+    if kind not in ("auto", "cpu", "cuda"):
+        raise LGNetError(f"An ONNX model runs on auto, cpu or cuda[:N], not on '{device}'.")
+    tries_cuda = kind != "cpu" and _CUDA in onnxruntime.get_available_providers()
+    cuda = [(_CUDA, {"device_id": number or "0", "use_tf32": "0"})] if tries_cuda else []
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = cores()
+    # A spinning thread would take its core from decoding and proposals.
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    try:
+        session = onnxruntime.InferenceSession(content, options, providers=[*cuda, "CPUExecutionProvider"])
+    except Exception as error:  # onnxruntime's errors share no base class
+        raise LGNetError(f"{path} is damaged or not an ONNX file ({error}).") from None
+    # Where CUDA fails, at the start or later, onnxruntime goes on with the CPU by itself.
+    session.disable_fallback()
+    if _CUDA not in session.get_providers():
+        if kind == "cuda":
+            raise LGNetError(f"onnxruntime cannot use '{device}'. {_cuda_advice(tries_cuda)}")
+        if tries_cuda:
+            note(f"Using the CPU. {_cuda_advice(tries_cuda)}")
+    return session
+
+
+def _cuda_advice(has_cuda_build: bool) -> str:
+    if has_cuda_build:
+        return "Its CUDA provider did not start: check the driver, and the versions of CUDA and cuDNN."
+    return (
+        "Its CPU and GPU packages overwrite each other, so run `pip uninstall -y onnxruntime "
+        "onnxruntime-gpu`, then `pip install onnxruntime-gpu`."
+    )
 
 
 def load_runtime(path: Path, device: str) -> TorchRuntime | OnnxRuntime:

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from lgnet.console import note, percent, print_table, printable
-from lgnet.metrics import HEADLINE, Scorer, intervals
+from lgnet.metrics import HEADLINE, Scorer, intervals, leading_f1
+from lgnet.seen import remarks
 
 _REMARKS = {
     "left_out": "Left out of mA and mAP, for lack of positives or negatives",
@@ -40,6 +41,7 @@ class Results:
         constant = np.isin(self.present.sum(0), (0, len(self.present)))
         return scorer.scores() | {
             "images": len(self.labels),
+            "without_positives": scorer.without_positives(),
             "calibration_error": calibration_error(self.probabilities, self.labels),
             "intervals": intervals(samples),
             "at_half": Scorer(self.labels, self.probabilities, self.present_at_half).scores(),
@@ -79,14 +81,23 @@ def print_scores(summaries: dict[str, dict[str, Any]], dataset: str, split: str)
         interval = summary["intervals"][key]
         return percent(summary[key]) + (f" ({interval[0]:.1f}-{interval[1]:.1f})" if interval else "")
 
-    rows = [[key, *(cell(summary, key) for summary in summaries.values())] for key in HEADLINE]
+    last = list(summaries.values())[-1]
+    f1 = leading_f1(last)
+    keys = HEADLINE if f1 == "f1" else dict.fromkeys(("mA", f1, "mAP", "common_mAP", *HEADLINE))
+    rows = [[key, *(cell(summary, key) for summary in summaries.values())] for key in keys]
     rows += [
         [f"{key} at 0.5", *(percent(summary["at_half"][key]) for summary in summaries.values())]
-        for key in ("mA", "f1")
+        for key in ("mA", f1)
     ]
-    last = list(summaries.values())[-1]
     title = f"{dataset}, split {split}: {last['images']:,} images, {len(last['attributes'])} attributes"
     print_table(["% (95% interval)", *summaries], rows, title)
+    if f1 != "f1":
+        note(
+            f"Read pooled_f1 here: {last['without_positives']:.0f}% of the images have no positive label, "
+            "and score 0 in accuracy, precision, recall and f1 even when the model is right."
+        )
+    for line in remarks(last["seen"]):
+        note(line)
     for key, text in _REMARKS.items():
         if last.get(key):
             note(printable(f"{text}: {', '.join(last[key])}"))

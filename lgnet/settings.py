@@ -5,7 +5,9 @@ from typing import Literal
 
 from lgnet.schema import setting
 
-Format = Literal["auto", "demo", "pa100k", "rap", "rap2", "peta", "market", "upar", "paddleclas", "table"]
+Format = Literal[
+    "auto", "demo", "pa100k", "rap", "rap2", "peta", "market", "upar", "paddleclas", "json", "table"
+]
 Preset = Literal["fast", "accurate", "paper", "demo"]
 
 
@@ -22,16 +24,21 @@ class Dataset:
     val_share: float = setting(0.1, "Size of a validation split that has to be made.", 0.001, 0.4)
     test_share: float = setting(0.3, "Size of a test split that has to be made.", 0, 0.5)
     split_seed: int = setting(0, "Seed of the splits that have to be made.", 0, 2**31)
+    near_duplicates: Literal["together", "ignore"] = setting(
+        "together", "Whether made splits keep images that look almost the same on one side."
+    )
     mirror: tuple[tuple[str, str], ...] = setting((), "Pairs of attributes that a mirror image swaps.")
     exclusive: tuple[tuple[str, ...], ...] = setting((), "Groups of which exactly one attribute holds.")
     drop_bad: bool = setting(False, "Leave out bad rows, and list them in dropped.txt.")
     coding: tuple[str, ...] = setting((), "Tables: what other values mean, as in [1=no, 2=yes, 0=unknown].")
     categorical: tuple[str, ...] = setting((), "Tables: columns to read as categories whatever they hold.")
+    multiple: tuple[str, ...] = setting((), "Tables: columns in which a cell may list several choices.")
     ignore: tuple[str, ...] = setting((), "Tables: columns that are not attributes.")
     image_column: str = setting("", "Tables: the column with file names, if it has an unusual name.")
+    person_column: str = setting("", "Tables: the column that names people, if it has an unusual name.")
     sheet: str = setting("", "Tables: the worksheet, if several could be meant.")
     encoding: str = setting("", "Tables: the text encoding, if it is not Unicode.")
-    names: tuple[str, ...] = setting((), "PaddleClas lists: the attribute of each column.")
+    names: tuple[str, ...] = setting((), "Files without a header: the name of each label column.")
 
 
 @dataclass(frozen=True)

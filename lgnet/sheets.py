@@ -10,6 +10,7 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from lgnet.errors import LGNetError
@@ -17,7 +18,8 @@ from lgnet.errors import LGNetError
 MAX_BYTES = 2_000_000_000
 _TITLE_ROWS = 50
 
-Rows = Iterator[tuple[int, list[str]]]  # each with the number that an editor shows
+Row = tuple[int, list[str]]  # with the number that an editor shows
+Rows = Iterator[Row]
 
 
 def read_text(file: Path, encoding: str = "") -> str:
@@ -32,30 +34,26 @@ def read_text(file: Path, encoding: str = "") -> str:
         ) from None
 
 
-def find_header(
-    file: Path, is_header: Callable[[list[str]], bool], encoding: str = ""
-) -> Iterator[tuple[str, list[str], Rows]]:
-    """Yields the name, header and rows of each sheet with a header near its top. A text file is one sheet.
-
-    The separator is the one that gives a header. Empty rows are left out, and short ones are filled up.
-    """
-    readings: Iterable[tuple[str, Rows]]
+def readings(file: Path, encoding: str = "") -> list[tuple[str, Callable[[], Rows]]]:
+    """The ways to read a file: one for each named sheet, or for each separator of a text file."""
     if file.suffix.lower() in (".xlsx", ".xlsm"):
-        readings = _worksheets(file)
-    else:
-        text = read_text(file, encoding)
-        readings = (("", _delimited(text, separator, file)) for separator in ",;\t|")
-    for sheet, rows in readings:
-        header = None
-        with suppress(LGNetError):  # under the wrong separator, quotes may not pair up
-            header = next((row for _, row in itertools.islice(rows, _TITLE_ROWS) if is_header(row)), None)
-        if header:
-            yield sheet, header, _below(header, rows)
-            if not sheet:
-                return
+        return _worksheets(file)
+    text = read_text(file, encoding)
+    return [("", partial(_delimited, text, separator, file)) for separator in ",;\t|"]
 
 
-def _below(header: list[str], rows: Rows) -> Rows:
+def top_rows(rows: Rows) -> list[Row]:
+    """The rows among which a header may stand, without the empty ones."""
+    top = []
+    with suppress(LGNetError):  # under the wrong separator, quotes may not pair up
+        for row in itertools.islice(rows, _TITLE_ROWS):
+            if any(row[1]):
+                top.append(row)
+    return top
+
+
+def below(header: list[str], rows: Iterable[Row]) -> Rows:
+    """Empty rows and repeats of the header are left out, and short rows are filled up."""
     for number, row in rows:
         if any(row) and row != header:
             # Interning keeps a large table of 0s and 1s small.
@@ -77,7 +75,7 @@ def _delimited(text: str, separator: str, file: Path) -> Rows:
         raise LGNetError(f"{file} row {start} leaves a quote open.")
 
 
-def _worksheets(file: Path) -> Iterator[tuple[str, Rows]]:
+def _worksheets(file: Path) -> list[tuple[str, Callable[[], Rows]]]:
     import openpyxl  # slow, and only this format needs it
 
     def rows(sheet: "openpyxl.worksheet.worksheet.Worksheet") -> Rows:
@@ -94,7 +92,9 @@ def _worksheets(file: Path) -> Iterator[tuple[str, Rows]]:
             book = openpyxl.load_workbook(io.BytesIO(file.read_bytes()), read_only=True, data_only=True)
     except (zipfile.BadZipFile, KeyError, OSError, SyntaxError, zlib.error) as error:
         raise LGNetError(f"{file} is not a readable xlsx workbook ({error}).") from None
-    yield from ((sheet.title, rows(sheet)) for sheet in book.worksheets if sheet.sheet_state == "visible")
+    return [
+        (sheet.title, partial(rows, sheet)) for sheet in book.worksheets if sheet.sheet_state == "visible"
+    ]
 
 
 def _check_size(file: Path, size: int) -> None:

@@ -1,5 +1,6 @@
 """The stored files, the commands that make them, and what each is made from."""
 
+from collections.abc import Collection
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ from lgnet.settings import Settings
 
 NAMED_WEIGHTS = ("imagenet", "random", "stage1")
 ABSENT = "an absent file"
+OWN_MODEL = "this dataset's own model"
 
 
 @dataclass(frozen=True)
@@ -36,8 +38,11 @@ KINDS = {
 }
 
 
-def settings_of(kind: str, settings: Settings) -> dict[str, Any]:
-    """The settings that shape one kind of file, by dotted key. A file counts by its hash, not its path."""
+def settings_of(kind: str, settings: Settings, own_models: Collection[Path] = ()) -> dict[str, Any]:
+    """The settings that shape one kind of file, by dotted key. A file counts by its hash, not its path.
+
+    A start among `own_models` has no lasting hash, as training replaces it.
+    """
     if kind == "images":
         return {}
     section = "dataset" if kind == "index" else kind
@@ -47,7 +52,11 @@ def settings_of(kind: str, settings: Settings) -> dict[str, Any]:
         values["seed"] = settings.seed
     for key in (f"{kind}.weights", f"{kind}.forest"):
         name = values.get(key)
-        if name and name not in NAMED_WEIGHTS:
+        if not name or name in NAMED_WEIGHTS:
+            continue
+        if Path(name).resolve() in own_models:
+            values[key] = OWN_MODEL
+        else:
             values[key] = "sha256:" + hash_file(Path(name)) if Path(name).is_file() else ABSENT
     return values
 

@@ -1,6 +1,8 @@
 """Finds a stage's inputs, refuses stale ones, and runs the stage unless its result exists already."""
 
 import json
+import os
+import shlex
 import shutil
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -12,13 +14,19 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from lgnet.artefacts import Artefact
-from lgnet.card import read_model_header
+from lgnet.card import read_model_header, read_tensors
 from lgnet.console import note
 from lgnet.errors import LGNetError
-from lgnet.files import hash_values, write_json
+from lgnet.files import git_ignore, hash_values, write_json
+from lgnet.keeping import copy, keep, kept_copies
 from lgnet.params import Params, check_name
-from lgnet.provenance import Header, Step, algorithm_version
-from lgnet.stages import ABSENT, KINDS, downstream, settings_of
+from lgnet.provenance import FORMAT_VERSION, Header, Step, algorithm_version
+from lgnet.sources import signature
+from lgnet.stages import ABSENT, KINDS, OWN_MODEL, downstream, settings_of
+
+
+class ChangedDataset(LGNetError):
+    """The index is out of date, and the present settings are enough to make it again."""
 
 
 @dataclass(frozen=True)
@@ -50,12 +58,20 @@ class Workspace:
         self.root = params.root
         self._overridden = params.overridden
         self._force = force
-        self._base = Path("data", self.dataset)
+        self.base = Path("data", self.dataset)
         suffix = Path("runs", check_name(run, "run")) if run else Path()
-        self.folder = self._base / suffix
+        self.folder = self.base / suffix
         self.reports = Path("reports", self.dataset) / suffix
-        self._options = f"--dataset {self.dataset}" + (f" --run {run}" if run else "")
-        self._settings_of = cache(lambda kind: settings_of(kind, self.settings))
+        self._overrides = params.overrides
+        self._place = f"--dataset {self.dataset}" + (f" --run {run}" if run else "")
+        self.models = [self.folder / KINDS[kind].file for kind in ("stage1", "stage2")]
+        own = {
+            (folder / model.name).resolve() for folder in (self.base, self.folder) for model in self.models
+        }
+        self.settings_of = cache(lambda kind: settings_of(kind, self.settings, own))
+        ours = (self.base, self.base / "work", self.base / "runs", Path("reports"))
+        # None where the dataset is not on this machine.
+        self.signature = cache(lambda root: signature(root, ours) if root.is_dir() else None)
 
     def has(self, kind: str) -> bool:
         return any(self._candidates(kind))
@@ -68,7 +84,7 @@ class Workspace:
         return found
 
     def job(self, kind: str, inputs: dict[str, Source]) -> Job:
-        settings = self._settings_of(kind)
+        settings = settings_of(kind, self.settings)
         algorithm = algorithm_version(KINDS[kind].stage)
         fingerprints = {name: source.header.step.fingerprint for name, source in inputs.items()}
         recipe = hash_values(kind, algorithm, settings, fingerprints)
@@ -88,15 +104,16 @@ class Workspace:
         with self.exclusive(kind):
             if existing is not None:
                 if existing != job.output:
-                    job.output.unlink(missing_ok=True)  # it would hide the file that is reused
-                    if existing.parent != self._base:  # so that this run's `--set` options carry on
-                        job.output.hardlink_to(existing)
+                    self._take_over(existing, job.output)
                 note(f"{kind}: {existing} is up to date.")
                 return
             for source in job.inputs.values():
                 self._note_inherited(source)
             job.work.mkdir(parents=True, exist_ok=True)
+            keep(job.output)
             build(job)
+            if self.folder == self.base and "DVC_STAGE" not in os.environ:
+                keep(job.output)  # DVC has no copy of this one, and may put another in its place
             shutil.rmtree(job.work.parent)
             note(f"{kind}: wrote {job.output}")
 
@@ -104,6 +121,7 @@ class Workspace:
     def exclusive(self, kind: str) -> Iterator[None]:
         """Keeps other processes from making the same file, and clears what a killed one left."""
         (self.folder / "work").mkdir(parents=True, exist_ok=True)
+        git_ignore(self.base, ["*"])  # it holds the images, whatever the workspace's own .gitignore says
         lock = FileLock(self.folder / "work" / f"{kind}.lock", timeout=0)
         try:
             lock.acquire()
@@ -119,7 +137,7 @@ class Workspace:
             lock.release()
 
     def source(self, kind: str, path: Path) -> Source:
-        remedy = f"Rebuild it with `{KINDS[kind].command} {self._options} --force`."
+        remedy = f"Rebuild it with `{self._command(kind)} --force`."
         try:
             header = Artefact(path).header if path.suffix == ".h5" else read_model_header(path)
         except LGNetError as error:
@@ -129,21 +147,46 @@ class Workspace:
         return Source(path, header, remedy)
 
     def record_root(self, index: Source) -> None:
-        """The root stands beside the index and not in it, so that a moved dataset gives the same file."""
-        record = {"index": index.header.step.fingerprint, "root": str(self.root)}
+        """This stands beside the index and not in it, so that a moved dataset gives the same file."""
+        record = {
+            "format_version": FORMAT_VERSION,
+            "index": index.header.step.fingerprint,
+            "root": str(self.root),
+            "signature": self.signature(self.root),
+            "overrides": [option for option in self._overrides if option.startswith("dataset")],
+        }
         write_json(index.path.parent / "work" / "root.json", record)
+
+    def _command(self, kind: str, earlier: Iterable[str] = ()) -> str:
+        """The command line that makes this kind of file as this run wants it."""
+        options = dict.fromkeys(f"--set {shlex.quote(option)}" for option in (*earlier, *self._overrides))
+        return " ".join([KINDS[kind].command, self._place, *options])
+
+    def _take_over(self, existing: Path, output: Path) -> None:
+        keep(output)
+        output.unlink(missing_ok=True)  # it would hide the file that is reused
+        if existing in kept_copies(output):
+            copy(existing, output)
+        elif existing.parent != self.base:  # so that this run's `--set` options carry on
+            try:
+                os.link(existing, output)
+            except OSError:  # FAT and some network drives have no hard links
+                copy(existing, output)
 
     def _candidates(self, kind: str) -> list[Path]:
         folders = [self.folder]
-        if self.folder != self._base:
-            folders += [self._base, *sorted(self._base.glob("runs/*"))]
+        if self.folder != self.base:
+            folders += [self.base, *sorted(self.base.glob("runs/*"))]
         paths = (folder / KINDS[kind].file for folder in dict.fromkeys(folders))
         return [path for path in paths if path.is_file()]
 
     def _reusable(self, job: Job) -> Path | None:
-        for path in self._candidates(job.header.kind):
+        for path in [*self._candidates(job.header.kind), *kept_copies(job.output)]:
             try:
-                if self.source(job.header.kind, path).header.step.recipe == job.header.step.recipe:
+                header = self.source(job.header.kind, path).header
+                if header.step.recipe == job.header.step.recipe:
+                    if path.suffix != ".h5":
+                        read_tensors(path, header)
                     return path
             except LGNetError:
                 continue  # a damaged file is simply made again
@@ -153,7 +196,7 @@ class Workspace:
         # An earlier `--set` carries on within a run. From the base folder it does so only as a last resort.
         paths = self._candidates(kind)
         attempts = [(path, path.parent == self.folder) for path in paths]
-        attempts += [(path, True) for path in paths if path.parent == self._base != self.folder]
+        attempts += [(path, True) for path in paths if path.parent == self.base != self.folder]
         objections = []
         for path, inherit in attempts:
             try:
@@ -164,16 +207,13 @@ class Workspace:
                 objections.append(error)
         if objections:
             raise objections[0]
-        raise LGNetError(
-            f"There is no {self.folder / KINDS[kind].file}. Run `{KINDS[kind].command} {self._options}`."
-        )
+        raise LGNetError(f"There is no {self.folder / KINDS[kind].file}. Run `{self._command(kind)}`.")
 
     def _check(self, source: Source, chosen: dict[str, Source], inherit: bool) -> None:
         lineage = source.header.lineage
 
         def stale(reason: str, kinds: list[str]) -> LGNetError:
-            commands = dict.fromkeys(KINDS[kind].command for kind in kinds)
-            steps = ", then ".join(f"`{command} {self._options}`" for command in commands)
+            steps = ", then ".join(dict.fromkeys(f"`{self._command(kind)}`" for kind in kinds))
             return LGNetError(f"{source.path} was made {reason}. Run {steps}.")
 
         for kind, step in lineage.items():
@@ -190,24 +230,35 @@ class Workspace:
                     ]
                     than = "" if other.header.kind == kind else f" than {other.path} was"
                     raise stale(f"from another {KINDS[kind].file}{than}", suspects)
-        record = source.path.parent / "work" / "root.json"
-        if source.header.kind == "index" and self.settings.dataset.root and record.exists():
-            made = json.loads(record.read_bytes())
-            same_file = made["index"] == source.header.step.fingerprint
-            if same_file and Path(made["root"]).resolve() != self.root.resolve():
-                raise stale(f"from {made['root']}, and the root is now {self.root}", ["index"])
+        if source.header.kind == "index":
+            self._check_root(source)
+
+    def _check_root(self, index: Source) -> None:
+        record = index.path.parent / "work" / "root.json"
+        made = json.loads(record.read_bytes()) if record.exists() else {}
+        if made.get("index") != index.header.step.fingerprint:
+            return
+        root, earlier = Path(made["root"]), made.get("overrides", [])
+        if self.settings.dataset.root and root.resolve() != self.root.resolve():
+            remedy = f"Run `{self._command('index')}`."
+            raise LGNetError(f"{index.path} was made from {root}, and the root is now {self.root}. {remedy}")
+        now = self.signature(root)
+        if now and made.get("signature") not in (None, now):
+            message = f"The labels or images in {root} have changed. Run `{self._command('index', earlier)}`."
+            raise LGNetError(message) if set(earlier) - set(self._overrides) else ChangedDataset(message)
 
     def _is_overridden(self, key: str) -> bool:
         by_preset = "preset" in self._overridden and key != "seed" and not key.startswith("dataset.")
         return by_preset or key in self._overridden
 
     def _differences(self, kind: str, step: Step) -> dict[str, tuple[Any, Any]]:
-        now = self._settings_of(kind)
+        now = self.settings_of(kind)
+        changed = {key: (then, now[key]) for key, then in step.settings.items() if now.get(key, then) != then}
         # Later stages do without a weights or forest file, so it need not come along to another machine.
         return {
-            key: (then, now[key])
-            for key, then in step.settings.items()
-            if now.get(key, then) not in (then, ABSENT)
+            key: (then, value)
+            for key, (then, value) in changed.items()
+            if not (value in (ABSENT, OWN_MODEL) and str(then).startswith("sha256:"))
         }
 
     def _note_inherited(self, source: Source) -> None:

@@ -4,8 +4,6 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-NO_SPLIT = -1
-
 
 @dataclass
 class Annotations:
@@ -21,6 +19,7 @@ class Annotations:
     groups: list[list[str]] = field(default_factory=list)  # where exactly one is meant to hold
     partitions: int = 1
     problems: list[tuple[int, str]] = field(default_factory=list)  # row and cause
+    readings: list[str] = field(default_factory=list)  # how each file and column was read, in words
 
 
 def numbered(file: str, count: int) -> list[str]:

@@ -8,7 +8,7 @@ import torch
 from lgnet.artefacts import ImageStore
 from lgnet.boxes import from_window
 from lgnet.console import progress
-from lgnet.devices import choose_device, exact_inference, place
+from lgnet.devices import exact_inference, place, use_device
 from lgnet.folding import fold
 from lgnet.guidance import usual_boxes
 from lgnet.images import canvas_size, decode, resize
@@ -26,7 +26,7 @@ _SAMPLE = 256  # training images from which the usual boxes are found
 
 def build_cams(job: Job, settings: Cams, device_name: str) -> None:
     """Stores (N, 2, C, 4) boxes, each as shares of its own view, (N, 2, C) logits, and the usual boxes."""
-    device = choose_device(device_name)
+    device = use_device(device_name)
     stage1 = job.inputs["stage1"]
     branch = load_model(stage1.path, stage1.remedy).global_branch
     fold(branch)
@@ -43,7 +43,7 @@ def build_cams(job: Job, settings: Cams, device_name: str) -> None:
     batches = (shard[start : start + batch] for shard in todo for start in range(0, len(shard), batch))
     threads = min(cores(), 8)
     canvases = map(load, batches) if device.type == "cpu" else ordered_map(load, batches, threads, threads)
-    with exact_inference(), progress("cams", len(images), shards.done) as bar:
+    with exact_inference(device), progress("cams", len(images), shards.done) as bar:
         for shard in todo:
             logits, boxes = [], []
             for _ in range(0, len(shard), batch):

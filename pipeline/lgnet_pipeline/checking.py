@@ -3,7 +3,7 @@
 import hashlib
 from collections import defaultdict
 from pathlib import Path
-from typing import TextIO
+from typing import NamedTuple, TextIO
 
 import numpy as np
 
@@ -15,6 +15,15 @@ from lgnet.index import UNKNOWN
 from lgnet.threads import batched, cores, ordered_map
 from lgnet_pipeline.annotations import Annotations
 from lgnet_pipeline.folders import ImageFolder
+from lgnet_pipeline.twins import SKETCH_BYTES, sketch
+
+
+class Packed(NamedTuple):
+    """The N images in images.h5."""
+
+    names: list[str]
+    digests: np.ndarray  # (N,) uint64
+    sketches: np.ndarray  # (N, SKETCH_BYTES) uint8
 
 
 class Checker:
@@ -60,26 +69,26 @@ class Checker:
                         )
         return dict(sorted(files.items()))
 
-    def pack_images(self, files: dict[str, int], writer: Writer, log: TextIO) -> dict[str, bytes]:
-        """Decodes every image, stores those of sound rows, and returns their hashes by file.
+    def pack_images(self, files: dict[str, int], writer: Writer, log: TextIO) -> Packed:
+        """Decodes every image, and stores those of sound rows.
 
-        `log` keeps the hashes of images that decoded, so that a stopped run need not decode them again.
+        `log` keeps the marks (digest and sketch) of images that decoded, so that a stopped run need not
+        decode them again.
         """
         log.seek(0)
-        checked = {line.strip() for line in log}
+        whole = (bytes.fromhex(line) for line in log if len(line) == 2 * (8 + SKETCH_BYTES) + 1)
+        checked = {mark[:8]: mark for mark in whole}
+        log.write("\n")  # a kill may have cut the last line short
 
         def examine(name: str) -> tuple[str, bytes, bytes | ImageError]:
             try:
                 data = read_bytes(self._root / name)
-                digest = hashlib.sha256(data).digest()
-                if digest.hex() not in checked:
-                    decode(data)
+                digest = hashlib.sha256(data).digest()[:8]
+                return name, data, checked.get(digest) or digest + sketch(decode(data))
             except ImageError as error:
                 return name, b"", error
-            return name, data, digest
 
-        digests: dict[str, bytes] = {}
-        lengths, buffer = [], bytearray()
+        names, lengths, marks, buffer = [], [], bytearray(), bytearray()
         batches = ordered_map(
             lambda names: [*map(examine, names)], batched(files, 16), min(cores(), 4), ahead=4
         )
@@ -89,9 +98,11 @@ class Checker:
                     if isinstance(result, ImageError):
                         self.problems[files[name]].append(str(result))
                     elif files[name] not in self.problems:
-                        log.write(f"{result.hex()}\n" * (result.hex() not in checked))
-                        digests[name] = result
+                        if result[:8] not in checked:
+                            log.write(f"{result.hex()}\n")
+                        names.append(name)
                         lengths.append(len(data))
+                        marks += result
                         buffer += data
                 if len(buffer) > 2**23:
                     writer.append(bytes=np.frombuffer(buffer, np.uint8))
@@ -99,7 +110,8 @@ class Checker:
                 bar.update(len(batch))
         writer.append(bytes=np.frombuffer(buffer, np.uint8), lengths=np.array(lengths, np.int64))
         writer.details["rows"] = len(lengths)
-        return digests
+        table = np.frombuffer(marks, np.uint8).reshape(-1, 8 + SKETCH_BYTES)
+        return Packed(names, table[:, :8].copy().view("<u8").ravel(), table[:, 8:].copy())
 
     def report(self) -> list[str]:
         """One line per bad row."""

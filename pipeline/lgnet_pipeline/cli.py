@@ -22,12 +22,20 @@ def main() -> None:
 @click.argument("directory", type=click.Path(path_type=Path, file_okay=False))
 @click.option("--dataset", metavar="NAME", help="demo, pa100k, rap, rap2, peta, market, or your own name.")
 @click.option("--root", type=PATH, help="The dataset's folder. Default: data/raw/NAME in the workspace.")
-@click.option("--preset", type=click.Choice(["fast", "accurate", "paper"], case_sensitive=False))
+@click.option("--preset", type=click.Choice(["fast", "accurate", "paper", "demo"], case_sensitive=False))
 def init(directory: Path, dataset: str | None, root: Path | None, preset: str | None) -> None:
-    """Make DIRECTORY a DVC workspace. Existing files are kept."""
+    """Make DIRECTORY a DVC workspace, or upgrade one. Your own files are kept."""
     from lgnet_pipeline.init import init_workspace
 
     init_workspace(directory, dataset, root, preset)
+
+
+@main.command()
+def watch() -> None:
+    """Write down what each stage uses, for DVC to depend on. `dvc repro` runs this first."""
+    from lgnet_pipeline import watching
+
+    watching.watch()
 
 
 @main.command()
@@ -79,9 +87,12 @@ def affinity(workspace: Workspace) -> None:
 @click.option("--output", type=PATH, help="Default: reports/NAME/inspect.png.")
 def inspect(workspace: Workspace, attribute: str | None, count: int, output: Path | None) -> None:
     """Print a dataset's splits, labels and leaks, and draw a contact sheet."""
+    from lgnet.drawing import check_picture
     from lgnet_pipeline.indexing import ensure_index
     from lgnet_pipeline.inspection import inspect_dataset
 
+    if output:
+        check_picture(output)
     ensure_index(workspace)
     inspect_dataset(workspace, attribute, count, output or workspace.reports / "inspect.png")
 
@@ -100,7 +111,7 @@ def ablate(
     """Train variants over several seeds and compare them. Run it again to resume.
 
     A ROW is a built-in name, or your own as in "low:cams.threshold=0.2 stage2.head=roi". The default is
-    every built-in row, which includes the paper's table 2.
+    every built-in row that changes something under this preset, which includes the paper's table 2.
     """
     from lgnet_pipeline.ablation import run_ablation
 

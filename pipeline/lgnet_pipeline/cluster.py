@@ -32,6 +32,7 @@ def connect(scheduler: str | None, workers: int) -> Iterator[Client]:
                 LocalCluster(
                     n_workers=workers,
                     threads_per_worker=1,
+                    memory_limit=0,  # Dask's even shares may be too small for one large image
                     host="127.0.0.1",
                     # With None, the scheduler would serve its HTTP routes on every interface.
                     dashboard_address="127.0.0.1:0",

@@ -1,8 +1,10 @@
 """The index stage: from a dataset as it came to images.h5 and index.h5."""
 
+import os
 import shutil
 from collections.abc import Hashable, Iterable
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
@@ -10,29 +12,43 @@ from lgnet.artefacts import write_artefact
 from lgnet.console import note, printable
 from lgnet.errors import LGNetError
 from lgnet.files import write_text
-from lgnet.index import SPLITS, UNKNOWN, Index
-from lgnet.workspace import Workspace
-from lgnet_pipeline.annotations import NO_SPLIT
+from lgnet.index import NO_SPLIT, SPLITS, UNKNOWN, Index
+from lgnet.keeping import keep
+from lgnet.workspace import ChangedDataset, Workspace
 from lgnet_pipeline.attributes import choose, exclusive_groups, mirror_columns
-from lgnet_pipeline.checking import Checker
+from lgnet_pipeline.checking import Checker, Packed
 from lgnet_pipeline.readers import demo, is_demo, read_dataset
-from lgnet_pipeline.splits import complete_splits
+from lgnet_pipeline.split_memory import SplitMemory
+from lgnet_pipeline.splits import TEST, TRAIN, Pool, describe, draw, shares_to_draw
+from lgnet_pipeline.twins import twin_groups
+from lgnet_pipeline.workspace_files import is_released_dvc_yaml
 
 _SHOWN = 40
 
 
 def ensure_index(workspace: Workspace) -> None:
-    if not (workspace.has("images") and workspace.has("index")):
-        build_index(workspace)
+    """Builds the index if there is none, or if the labels or images have changed."""
+    try:
+        if workspace.has("images") and workspace.has("index"):
+            workspace.inputs(["images", "index"])
+            return
+    except ChangedDataset:
+        note("The labels or images have changed, so the index is made again.")
+    except LGNetError:
+        return  # the stage that needs the index says what is wrong with it
+    build_index(workspace)
 
 
 def build_index(workspace: Workspace) -> None:
     settings, root = workspace.settings.dataset, workspace.root
+    workspace.signature(root)  # before reading, so that an edit meanwhile counts as a change
     if is_demo(workspace.dataset, settings):
         root = workspace.folder / "drawn"
         annotations = demo.draw_dataset(root)
     else:
         annotations = read_dataset(workspace.dataset, root, settings)
+    for line in annotations.readings:
+        note(printable(line))
     if not annotations.images:
         raise LGNetError(f"Found no labelled images in {root}.")
     if settings.split != "given":
@@ -50,29 +66,34 @@ def build_index(workspace: Workspace) -> None:
     files = checker.find_files(rows, columns)
     job = workspace.job("images", {})
     with workspace.exclusive("images"), workspace.exclusive("index"):
+        _keep_unsaved_models(workspace)
         job.work.mkdir(parents=True, exist_ok=True)
         checked = job.work / "checked.txt"
         with write_artefact(job.output, job.header) as writer, checked.open("a+", encoding="latin-1") as log:
-            digests = checker.pack_images(files, writer, log)
-            _settle(checker.report(), len(digests), workspace)
-            kept = [files[name] for name in digests]
+            packed = checker.pack_images(files, writer, log)
+            _settle(checker.report(), len(packed.names), workspace)
+            kept = [files[name] for name in packed.names]
             labels = annotations.labels[kept][:, columns].astype(np.int8)
-            people = _numbered(annotations.people[row] if annotations.people else "" for row in kept)
-            contents = _numbered(digests.values())
-            given = None if annotations.splits is None else annotations.splits[kept]
-            splits, protocol = complete_splits(given, people, contents, settings)
+            if (labels == UNKNOWN).all():
+                raise LGNetError(f"Every label in {root} is unknown, so there is nothing to learn or score.")
             groups = exclusive_groups(attributes, labels, annotations.groups, settings.exclusive)
+            people = [annotations.people[row] if annotations.people else "" for row in kept]
+            twins = twin_groups(packed.sketches)
+            given = None if annotations.splits is None else annotations.splits[kept]
+            splits, protocol = _complete_splits(workspace, given, packed, people, twins)
         shutil.rmtree(job.work.parent)
         index = Index(
             attributes,
             groups,
             mirror,
             protocol,
-            list(digests),
+            packed.names,
             labels,
             splits.astype(np.int8),
-            people,
-            contents,
+            _numbered(people),
+            _numbered(packed.digests.tolist()),
+            twins.astype(np.int32),
+            packed.digests,
         )
         job = workspace.job("index", {"images": workspace.source("images", job.output)})
         with write_artefact(job.output, job.header) as writer:
@@ -82,10 +103,54 @@ def build_index(workspace: Workspace) -> None:
         note(printable(line))
 
 
+def _complete_splits(
+    workspace: Workspace, given: np.ndarray | None, packed: Packed, people: list[str], twins: np.ndarray
+) -> tuple[np.ndarray, str]:
+    """(N,) splits, and where they came from in words."""
+    settings = workspace.settings.dataset
+    shares = shares_to_draw(given, settings)
+    protocol = describe(shares, any(people), settings)
+    splits = np.full(len(people), TRAIN) if given is None else given.copy()
+    if shares:
+        rows = np.flatnonzero(splits == TRAIN)
+        digests = packed.digests[rows]
+        memory = SplitMemory(workspace, [packed.names[row] for row in rows], digests, TEST in shares)
+        pool = Pool(
+            digests,
+            np.array(people, np.dtypes.StringDType())[rows],
+            twins[rows],
+            memory.by_content(),
+            memory.by_name(),
+        )
+        splits[rows] = draw(pool, shares, settings)
+        memory.save(splits[rows])
+    return splits, protocol
+
+
+def _keep_unsaved_models(workspace: Workspace) -> None:
+    """LG-Net 0.2 kept no copies, and under its dvc.yaml the next stages begin by removing the models."""
+    if "DVC_STAGE" in os.environ and is_released_dvc_yaml(Path("dvc.yaml")):
+        note("This dvc.yaml is from an earlier LG-Net. Run `lgnet-pipeline init .` to upgrade it.")
+        for model in workspace.models:
+            keep(model)
+
+
 def remarks(index: Index) -> list[str]:
     """What a user should know about the labels before training."""
     lines = []
-    for split in SPLITS:
+    if unlearnable := [index.attributes[column] for column in np.flatnonzero(index.unlearnable())]:
+        lines.append(f"No positives or no negatives in train, so never predicted: {', '.join(unlearnable)}.")
+    if "drawn" in index.protocol:
+        largest = np.bincount(index.twins).max()
+        if largest > max(len(index.names) / 5, 1):
+            lines.append(
+                f"{largest:,} images look almost the same. Drawn splits keep them on one side, unless the "
+                "dataset has `near_duplicates: ignore`."
+            )
+        leaks = index.leaks()
+        if index.protocol.startswith("drawn") and (leaks["near_duplicates"] or leaks["person"]):
+            lines.append("Images keep the split that they have. Another `split_seed` draws all of them anew.")
+    for split in SPLITS[1:]:
         labels = index.labels[index.rows(split)]
         for value, word in ((1, "positives"), (0, "negatives")):
             lacking = [index.attributes[column] for column in np.flatnonzero(~(labels == value).any(0))]

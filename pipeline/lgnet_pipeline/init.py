@@ -1,112 +1,138 @@
-"""Makes a DVC workspace from the dvc.yaml and params.yaml that ship with the package."""
+"""Makes a folder a workspace: params.yaml, dvc.yaml, git and DVC."""
 
-import json
 import re
 import shlex
 from pathlib import Path
 
 from dvc.repo import Repo
-from dvc.scm import SCM, SCMError
+from dvc.scm import SCM, Git, SCMError
 
 import lgnet
 from lgnet.console import note
 from lgnet.errors import LGNetError
-from lgnet.files import write_text
+from lgnet.files import git_ignore, write_text
 from lgnet.params import check_name, read_params
 from lgnet.settings import Dataset
 from lgnet_pipeline.readers import FORMATS, locate
+from lgnet_pipeline.workspace_files import dataset_entry, dvc_yaml, is_released_dvc_yaml, params_yaml
 
-_IGNORED = "/data/\n/reports/**/*.html\n/reports/**/*.png\n"  # all of these hold images
+_IGNORED = ("/data/", "/reports/**/*.html", "/reports/**/*.png")  # all of these hold images
 
 
 def init_workspace(directory: Path, dataset: str | None, root: Path | None, preset: str | None) -> None:
     directory = directory.expanduser().resolve()
     name = check_name(dataset or ("own" if root else "demo"), "dataset")
-    params = _shipped("params.yaml")
     if name == "demo" and root:
         raise LGNetError("The demo is drawn in code and takes no --root. Give your dataset another name.")
-    if name != "demo":
-        if root:
-            root = root.expanduser().resolve()
-            try:
-                locate(name, root, Dataset())
-            except LGNetError as error:
-                if name in FORMATS or not root.is_dir():
-                    raise
-                note(str(error))  # an own table may have any name, which only params.yaml can give
-            if directory.is_relative_to(root):
-                raise LGNetError(
-                    f"The workspace cannot lie within the dataset's root, {root}. Choose another."
-                )
-        inside = root and root.is_relative_to(directory)
-        place = (root.relative_to(directory) if root and inside else root) or Path("data", "raw", name)
-        # JSON strings are valid YAML. A quoted name stays text even if it reads like a number.
-        key = (
-            name if re.fullmatch(r"[a-z]\w+", name) and name not in ("true", "false", "null") else f'"{name}"'
-        )
-        entry = f"  {key}:\n    root: {json.dumps(place.as_posix(), ensure_ascii=False)}\n"
-        params = re.sub(r"(?m)^  demo:\n.*\n", lambda _: entry, params)
-    if preset:
-        params = params.replace("\npreset: ", f"\npreset: {preset} ")
-    _refuse_silent_mismatch(directory / "params.yaml", params, dataset, root, preset)
+    place, lacking = None if name == "demo" else Path("data", "raw", name), None
+    if root:
+        root = root.expanduser().resolve()
+        lacking = _check_root(name, root, directory)
+        place = root.relative_to(directory) if root.is_relative_to(directory) else root
 
-    for file, text in (("params.yaml", params), ("dvc.yaml", _shipped("dvc.yaml")), (".gitignore", _IGNORED)):
-        path = directory / file
-        if not path.exists():
-            write_text(path, text)
-        elif file == "dvc.yaml" and path.read_bytes() != text.encode():
-            note(
-                f"Kept {path}, which differs from LG-Net's. To get LG-Net's, move it away and run this again."
-            )
-        elif file == ".gitignore" and b"data" not in path.read_bytes():
-            note(f"Kept {path}. Add /data/ and /reports/ to it: they hold images.")
+    params = directory / "params.yaml"
+    if params.exists():
+        _refuse_silent_mismatch(params, dataset_entry(name, place), dataset, root, preset)
+    else:
+        write_text(params, params_yaml(name, place, preset))
+    _write_dvc_yaml(directory / "dvc.yaml")
+    git_ignore(directory, [*_IGNORED, *_roots_within(directory)])
     _set_up_dvc(directory)
 
-    if name != "demo" and not root and not (directory / place).exists():
+    if place and not (directory / place).exists():
         (directory / place).mkdir(parents=True)
-        note(f"Put the dataset in {directory / place}, or change its root in params.yaml.")
-    note(f"The workspace is ready. Next: cd {shlex.quote(str(directory))} && dvc repro")
+        lacking = f"Put the dataset in {directory / place}, or change its root in params.yaml."
+    step = f"cd {shlex.quote(str(directory))} && dvc repro"
+    note(
+        f"Wrote the workspace. {lacking}\nThen: {step}"
+        if lacking
+        else f"The workspace is ready. Next: {step}"
+    )
 
 
-def _shipped(name: str) -> str:
-    here = Path(__file__).parent
-    # A wheel holds the files in the package; a checkout has them at its top.
-    folder = here / "workspace" if (here / "workspace").is_dir() else here.parents[1]
-    return (folder / name).read_text(encoding="utf-8")
+def _check_root(name: str, root: Path, directory: Path) -> str | None:
+    """What still keeps the dataset from being read, where params.yaml may yet put that right."""
+    lacking = None
+    try:
+        locate(name, root, Dataset())
+    except LGNetError as error:
+        if not root.is_dir() or (name in FORMATS and "several label files" not in str(error)):
+            raise
+        lacking = str(error)
+    if directory.is_relative_to(root):
+        raise LGNetError(f"The workspace cannot lie within the dataset's root, {root}. Choose another.")
+    return lacking
 
 
 def _refuse_silent_mismatch(
     path: Path, wanted: str, dataset: str | None, root: Path | None, preset: str | None
 ) -> None:
     """An existing params.yaml is kept, so it must already say what the options ask for."""
-    if not path.exists():
-        return
-    present = read_params(path)
-    entry = present["datasets"].get(dataset or "own")
-    listed_root = path.parent / str(entry.get("root")) if isinstance(entry, dict) else None
-    if (dataset and listed_root is None) or (root and (not listed_root or listed_root.resolve() != root)):
-        lines = wanted.partition("\ndatasets:\n")[2].partition("\n\n")[0]
+    present, roots = read_params(path), _roots(path)
+    name = dataset or "own"
+    if (dataset and name not in present["datasets"]) or (root and roots.get(name) != root):
         raise LGNetError(
-            f"{path} exists and was kept. To use this dataset, list it under 'datasets':\n{lines}"
+            f"{path} exists and was kept. To use this dataset, list it under 'datasets':\n{wanted}"
         )
     if preset and present.get("preset") != preset:
         raise LGNetError(f"{path} exists and was kept. To use this preset, set 'preset: {preset}' there.")
 
 
+def _roots(params: Path) -> dict[str, Path]:
+    return {
+        name: (params.parent / Path(str(entry["root"])).expanduser()).resolve()
+        for name, entry in read_params(params)["datasets"].items()
+        if isinstance(entry, dict) and entry.get("root")
+    }
+
+
+def _roots_within(directory: Path) -> list[str]:
+    """Patterns for the datasets that git would otherwise take along."""
+    roots = (root for root in _roots(directory / "params.yaml").values() if directory in root.parents)
+    places = [root.relative_to(directory) for root in roots if root.is_dir()]
+    return ["/" + re.sub(r"([\[*?])", r"\\\1", p.as_posix()) + "/" for p in places if p.parts[0] != "data"]
+
+
+def _write_dvc_yaml(path: Path) -> None:
+    if is_released_dvc_yaml(path):
+        note(f"Upgraded {path}.")
+    elif path.exists():
+        if path.read_text(encoding="utf-8", errors="replace") != dvc_yaml():
+            note(
+                f"Kept {path}, which differs from LG-Net's. To get LG-Net's, move it away and run this again."
+            )
+        return
+    write_text(path, dvc_yaml())
+
+
 def _set_up_dvc(directory: Path) -> None:
+    """`dvc exp` needs git and a first commit, so a folder outside any repository gets both."""
+    try:
+        with SCM(str(directory)) as git:
+            top = None if git.is_ignored(str(directory / "dvc.lock")) else Path(git.root_dir).resolve()
+    except SCMError:
+        top = None
+    new_repository = top is None and not (directory / ".git").exists()
+    if new_repository:
+        Git.init(str(directory)).close()
     new = not (directory / ".dvc" / "config").exists()
     if new:
-        try:
-            with SCM(str(directory)) as git:
-                tracked = not git.is_ignored(str(directory / "dvc.lock"))
-                below_top = Path(git.root_dir).resolve() != directory
-        except SCMError:
-            tracked = below_top = False
-        Repo.init(str(directory), no_scm=not tracked, subdir=tracked and below_top).close()
+        Repo.init(str(directory), subdir=top not in (None, directory)).close()
     with Repo(str(directory)) as repo:
-        if new:
-            with repo.config.edit() as config:
+        with repo.config.edit() as config:
+            config["core"].pop("no_scm", None)
+            if new:
                 config["core"] |= {"analytics": False, "check_update": False}
-        # The local level is not shared through git, as befits a path into this environment.
-        with repo.config.edit("local") as config:
-            config["remote"]["algorithms"] = {"url": str(Path(lgnet.__file__).parent / "algorithms")}
+        if "remote://algorithms" in (directory / "dvc.yaml").read_text(encoding="utf-8", errors="replace"):
+            # An edited dvc.yaml from 0.2 finds the package this way. The local level stays out of git.
+            with repo.config.edit("local") as config:
+                config["remote"]["algorithms"] = {"url": str(Path(lgnet.__file__).parent / "algorithms")}
+    git_ignore(directory / ".dvc", ["/config.local", "/tmp", "/cache"])  # the cache holds the images too
+    if new_repository:
+        with SCM(str(directory)) as git:
+            names = ("params.yaml", "dvc.yaml", ".gitignore", ".dvcignore", ".dvc/config", ".dvc/.gitignore")
+            git.add([str(directory / name) for name in names if (directory / name).exists()])
+            try:
+                git.commit("Set up an LG-Net workspace", no_verify=True)
+            except SCMError as error:
+                note(f"Could not commit ({error}). `dvc exp` needs a first `git commit`.")

@@ -16,6 +16,7 @@ from lgnet_pipeline.proposal_worker import propose_shard
 from lgnet_pipeline.shards import Shards
 
 _SHARD_BYTES = 64_000_000
+_BLANK = b"P5 8 8 255 " + bytes(64)  # a PGM file
 
 
 def build_proposals(
@@ -46,15 +47,21 @@ def build_proposals(
             progress("proposals", len(images), shards.done) as bar,
         ):
 
-            def submit(shard: range) -> Any:
-                data = [images[row] for row in shard]
+            def submit(data: list[bytes]) -> Any:
                 return client.submit(propose_shard, data, settings, forest, algorithm, pure=False)
 
             try:
-                for shard, parts in run_shards(client, submit, todo):
+                for shard, parts in run_shards(
+                    client, lambda rows: submit([images[row] for row in rows]), todo
+                ):
                     keep(shard, np.concatenate(parts))
                     bar.update(len(shard))
             except DeadlyImage as error:
+                if submit([_BLANK]).exception():
+                    raise LGNetError(
+                        "The Dask workers die even on a blank image, most likely for lack of memory. Give "
+                        "them more, or start fewer with --workers or LGNET_WORKERS."
+                    ) from None
                 names = Index.read(workspace.inputs(["images", "index"])["index"].open()).names
                 raise LGNetError(
                     f"{names[error.args[0]]} crashes or hangs every worker. Remove or replace that image."

@@ -1,57 +1,102 @@
-"""Makes the splits that a dataset lacks, keeping each person and each repeated image on one side."""
+"""Draws the splits that a dataset lacks.
+
+A *unit* is a set of images that must stay on one side: those of one person, and near-duplicates. A hash
+gives each unit a place from 0 to 1, and the place decides its split. So no unit depends on the other rows.
+"""
+
+import hashlib
+from dataclasses import dataclass
 
 import numpy as np
 
 from lgnet.errors import LGNetError
-from lgnet.index import UNKNOWN
+from lgnet.index import NO_SPLIT, UNKNOWN
 from lgnet.settings import Dataset
+from lgnet_pipeline.twins import linked
 
 TRAIN, VAL, TEST = range(3)
 
 
-def complete_splits(
-    given: np.ndarray | None, people: np.ndarray, contents: np.ndarray, settings: Dataset
-) -> tuple[np.ndarray, str]:
-    """(N,) splits, and where they came from in words."""
-    known = bool((people != UNKNOWN).any())
-    if settings.split == "person" and not known:
+@dataclass(frozen=True)
+class Pool:
+    """The N images to draw from."""
+
+    digests: np.ndarray
+    people: np.ndarray  # the person's name, or ""
+    twins: np.ndarray
+    earlier: np.ndarray  # the split that this very image had, or NO_SPLIT
+    namesake: np.ndarray  # the split that a file of this name had, or NO_SPLIT
+
+
+def shares_to_draw(given: np.ndarray | None, settings: Dataset) -> dict[int, float]:
+    if given is None:
+        return {TEST: settings.test_share, VAL: settings.val_share}
+    return {} if (given == VAL).any() or not (given == TRAIN).any() else {VAL: settings.val_share}
+
+
+def describe(shares: dict[int, float], people_known: bool, settings: Dataset) -> str:
+    """Where the splits come from, in words."""
+    if settings.split == "person" and not people_known:
         raise LGNetError("`split` is person, but this dataset does not say who is in each image.")
-    by_person = known and settings.split != "random"
+    by_person = people_known and settings.split != "random"
     how = f"by {'person' if by_person else 'image'} with seed {settings.split_seed}"
-    if given is not None and settings.split == "given":
-        if (given == VAL).any() or not (given == TRAIN).any():
-            return given, f"as given (partition {settings.partition})"
-        splits, shares = given.copy(), {VAL: settings.val_share}
-        protocol = f"as given (partition {settings.partition}), with val drawn from train {how}"
-    else:
-        splits, shares = np.full(len(people), TRAIN), {TEST: settings.test_share, VAL: settings.val_share}
-        protocol = f"drawn {how}"
+    if TEST in shares:
+        return f"drawn {how}"
+    as_given = f"as given (partition {settings.partition})"
+    return f"{as_given}, with val drawn from train {how}" if shares else as_given
 
-    rows = np.flatnonzero(splits == TRAIN)
-    units = _units(people[rows] if by_person else np.full(len(rows), UNKNOWN), contents[rows])
+
+def draw(pool: Pool, shares: dict[int, float], settings: Dataset) -> np.ndarray:
+    """(N,) splits. An image keeps the one that it had, and a new image joins its unit's."""
+    people = pool.people if settings.split != "random" else np.full(len(pool.people), "")
+    units = _units(people, pool.twins if settings.near_duplicates == "together" else pool.digests)
     sizes = np.bincount(units)
-    # RandomState's stream is fixed across numpy versions.
-    order = np.random.RandomState(settings.split_seed).permutation(len(sizes))
-    assigned = np.full(len(sizes), TRAIN)
-    for split, share in shares.items():
-        if share:
-            # Up to the share, at least one unit, and never the last one.
-            taken = min(np.searchsorted(sizes[order].cumsum(), share * len(rows)) + 1, len(order) - 1)
-            assigned[order[:taken]], order = split, order[taken:]
-    splits[rows] = assigned[units]
-    return splits, protocol
+
+    assigned = np.full(len(sizes), NO_SPLIT)
+    named = pool.namesake != NO_SPLIT
+    assigned[units[named]] = pool.namesake[named]
+    for split in (TEST, VAL, TRAIN):  # a unit that lies on several sides grows on the training side
+        assigned[units[pool.earlier == split]] = split
+
+    places = _places(units, people, pool.digests, settings.split_seed)
+    free = np.flatnonzero(assigned == NO_SPLIT)
+    free = free[np.argsort(places[free], kind="stable")]
+    edge, waiting = 0.0, [split for split, share in shares.items() if share]
+    while waiting and len(free):
+        split = waiting.pop(0)
+        edge, target = edge + shares[split], shares[split] * len(units)
+        fitting = free[sizes[free] <= max(1.5 * target, sizes[free].min())]
+        totals = sizes[assigned == split].sum() + np.concatenate([[0], sizes[fitting].cumsum()])
+        # Chance can leave a small dataset without val, so a split ends with 0.5 to 1.5 times its share.
+        count = min(int(np.searchsorted(places[fitting], edge)), int((totals[1:] <= 1.5 * target).sum()))
+        count = max(count, int(np.searchsorted(totals, target / 2)))
+        reserved = sum(other not in assigned for other in (*waiting, TRAIN))
+        assigned[fitting[: max(0, min(count, len(free) - reserved))]] = split
+        free = free[assigned[free] == NO_SPLIT]
+    assigned[free] = TRAIN
+    return np.where(pool.earlier == NO_SPLIT, assigned[units], pool.earlier)
 
 
-def _units(people: np.ndarray, contents: np.ndarray) -> np.ndarray:
-    """Numbers the sets of rows that a person or identical bytes tie together."""
-    from scipy.sparse import coo_array, csgraph  # slow, and published splits do without it
+def hash_texts(texts: list[str]) -> np.ndarray:
+    """(N,) uint64, the same on every machine."""
+    hashes = (hashlib.blake2b(text.encode(errors="backslashreplace"), digest_size=8) for text in texts)
+    return np.frombuffer(b"".join(digest.digest() for digest in hashes), "<u8")
 
+
+def _units(people: np.ndarray, twins: np.ndarray) -> np.ndarray:
     rows = np.arange(len(people))
-    links = []
-    for keys in (np.where(people == UNKNOWN, -1 - rows, people), contents):
+
+    def first_with_the_same(keys: np.ndarray) -> np.ndarray:
         _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
-        links.append(first[inverse])
-    graph = coo_array(
-        (np.ones(2 * len(rows)), (np.tile(rows, 2), np.concatenate(links))), shape=(len(rows),) * 2
-    )
-    return csgraph.connected_components(graph, directed=False)[1]
+        return first[inverse]
+
+    links = np.where(people == "", rows, first_with_the_same(people)), first_with_the_same(twins)
+    return linked(len(rows), np.tile(rows, 2), np.concatenate(links))
+
+
+def _places(units: np.ndarray, people: np.ndarray, digests: np.ndarray, seed: int) -> np.ndarray:
+    """Each unit goes by its first person's name, or else by its lowest digest."""
+    order = np.lexsort((digests, people, people == "", units))
+    leaders = order[np.diff(units[order], prepend=UNKNOWN) > 0]
+    keys = zip(people[leaders].tolist(), digests[leaders].tolist(), strict=True)
+    return hash_texts([f"{seed} {person or digest}" for person, digest in keys]) / 2.0**64

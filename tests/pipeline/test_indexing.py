@@ -1,15 +1,12 @@
 import shutil
 
-import numpy as np
 import pytest
 from PIL import Image
 
 from lgnet.artefacts import Artefact, ImageStore
 from lgnet.errors import LGNetError
-from lgnet.settings import Dataset
 from lgnet_pipeline import checking
 from lgnet_pipeline.attributes import mirror_columns
-from lgnet_pipeline.splits import complete_splits
 from support import draw_images, indexed, make_workspace, run, run_stages, write_csv
 
 
@@ -62,23 +59,6 @@ def test_an_image_outside_the_root_is_refused(tmp_path):
     error = indexed(tmp_path, fails=True)
     assert "b.png: outside the root" in error
     assert "a.png" not in error
-
-
-@pytest.mark.parametrize("seed", range(5))
-def test_made_splits_keep_people_and_copies_together(seed):
-    random = np.random.default_rng(seed)
-    people, contents = random.integers(-1, 300, 1000), np.arange(1000)
-    contents[:30] = contents[30:60]
-    splits, _ = complete_splits(None, people, contents, Dataset(split_seed=seed))
-    assert np.bincount(splits) / 1000 == pytest.approx([0.6, 0.1, 0.3], abs=0.03)
-    assert all(len(set(splits[people == person])) == 1 for person in set(people) - {-1})
-    assert (splits[:30] == splits[30:60]).all()
-    assert (splits == complete_splits(None, people, contents, Dataset(split_seed=seed))[0]).all()
-
-
-def test_a_person_split_needs_people():
-    with pytest.raises(LGNetError, match="who is in each image"):
-        complete_splits(None, np.full(9, -1), np.arange(9), Dataset(split="person"))
 
 
 def test_mirror_pairs():

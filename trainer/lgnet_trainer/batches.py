@@ -1,5 +1,6 @@
 """Reads batches from the stored files."""
 
+import itertools
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
@@ -14,7 +15,7 @@ from lgnet.errors import LGNetError
 from lgnet.images import canvas_size, decode, resize
 from lgnet.index import UNKNOWN, Index
 from lgnet.settings import Branch, Training
-from lgnet.threads import cores
+from lgnet.threads import cores, shared_memory
 from lgnet.workspace import Source
 
 Batch = dict[str, Tensor]
@@ -73,16 +74,23 @@ class Batches(Dataset):
         if device.type == "cpu":
             yield from map(self.__getitem__, requests)
             return
-        workers = max(1, min(cores() // sharers - 1, 12))
-        loader = DataLoader(
-            self, batch_size=None, sampler=requests, num_workers=workers, pin_memory=device.type == "cuda"
-        )
-        for batch in loader:
-            yield {name: tensor.to(device, non_blocking=True) for name, tensor in batch.items()}
+        requests = iter(requests)
+        if (first := next(requests, None)) is None:
+            return
+        # The readers hand their batches over through shared memory, of which Docker gives only 64 MB.
+        size = sum(tensor.nbytes for tensor in self[first].values())
+        workers = min(max(1, min(cores() // sharers - 1, 12)), shared_memory() // (4 * size * sharers))
+        pinned = device.type == "cuda"
+        sampler = itertools.chain([first], requests)
+        for batch in DataLoader(
+            self, batch_size=None, sampler=sampler, num_workers=workers, pin_memory=pinned
+        ):
+            # Only from pinned memory is it safe not to wait for the copy (pytorch/pytorch#189690).
+            yield {name: tensor.to(device, non_blocking=pinned) for name, tensor in batch.items()}
 
 
 def training_rows(index: Index, settings: Training, processes: int) -> np.ndarray:
-    rows = np.concatenate([index.rows(split) for split in settings.train_on.split("+")])
+    rows = index.training_rows(settings.train_on)
     if len(rows) < 2 * processes or not len(index.rows("val")):
         raise LGNetError(
             f"Training needs {2 * processes} or more images and one for validation, and this dataset has "

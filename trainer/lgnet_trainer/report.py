@@ -12,8 +12,10 @@ from PIL import Image
 from lgnet.console import percent, printable
 from lgnet.files import write_text
 from lgnet.images import decode
-from lgnet.metrics import COMMON
+from lgnet.index import Index
+from lgnet.metrics import COMMON, leading_f1
 from lgnet.scoring import Results
+from lgnet.seen import remarks
 from lgnet.workspace import Source, Workspace
 from lgnet_trainer import charts
 from lgnet_trainer.batches import Batches
@@ -25,6 +27,7 @@ _MODELS = {"stage1": "Stage 1", "lgnet": "LG-Net"}
 def write_report(
     workspace: Workspace,
     inputs: dict[str, Source],
+    index: Index,
     data: Batches,
     split: str,
     results: Results,
@@ -40,10 +43,11 @@ def write_report(
     )
     environment.filters |= {"percent": percent, "printable": printable}
     summaries = {name: metrics[name][split] for name in _MODELS}
+    f1 = leading_f1(summaries["lgnet"])
     records = {stage: inputs[stage].header.details["training"] for stage in ("stage1", "stage2")}
     curves = [(_MODELS[name], name, [(p["mA"], p["f1"]) for p in tradeoff[name]]) for name in _MODELS]
     chosen = [
-        (f"{_MODELS[name]}, own thresholds", f"{name} chosen", [(summary["mA"], summary["f1"])])
+        (f"{_MODELS[name]}, own thresholds", f"{name} chosen", [(summary["mA"], summary[f1])])
         for name, summary in summaries.items()
     ]
     page = environment.get_template("report.html").render(
@@ -51,7 +55,10 @@ def write_report(
         metrics=metrics,
         protocol=metrics["protocol"],
         summaries=summaries,
-        index=data.index,
+        index=index,
+        f1=f1,
+        seen=remarks(summaries["lgnet"]["seen"]),
+        unlearnt=inputs["stage2"].header.details["card"]["unlearnt"],
         common=COMMON,
         records=records,
         settings={
@@ -59,7 +66,7 @@ def write_report(
         },
         attributes=_attribute_rows(summaries, results),
         layout=charts,
-        tradeoff=charts.chart("mA against F1", "mA", "F1", curves + chosen),
+        tradeoff=charts.chart("mA against F1", "mA", "F1" if f1 == "f1" else "pooled F1", curves + chosen),
         learning=_learning_curves(records),
         errors=_worst_errors(inputs, data, split, results, workspace.settings.evaluate.errors),
     )

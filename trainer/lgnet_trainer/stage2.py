@@ -9,12 +9,13 @@ from lgnet import network
 from lgnet.errors import LGNetError
 from lgnet.modelfile import load_model, save_model
 from lgnet.schema import build
+from lgnet.seen import Seen
 from lgnet.settings import Affinity, Cams, LocalBranch, Proposals, Settings
 from lgnet.workspace import Job
 from lgnet_trainer.batches import Batches
-from lgnet_trainer.calibration import calibrate
+from lgnet_trainer.calibration import calibrate, decision_fields
 from lgnet_trainer.loop import fit
-from lgnet_trainer.start import new_branch, part_of
+from lgnet_trainer.start import new_branch, part_of, seen_by
 from lgnet_trainer.team import Team
 
 
@@ -27,6 +28,8 @@ def train_stage2(job: Job, settings: Settings, team: Team) -> None:
     data = Batches(job.inputs, local)
     source = job.inputs["stage1"]
     stage1 = load_model(source.path, source.remedy)
+    seen = seen_by(settings.stage2, data.index) | Seen.of(source.header)
+    data.index = data.index.apart_from(seen)
     torch.manual_seed(settings.seed + 1)
     branch = new_branch(network.LocalBranch, local, settings.stage2, data.index, source.path)
     # Another seed than stage 1's, so that the branches see the images differently.
@@ -49,6 +52,7 @@ def train_stage2(job: Job, settings: Settings, team: Team) -> None:
         affinity=as_made("affinity", Affinity),
         proposals=as_made("proposals", Proposals),
         usual_boxes=tuple(map(tuple, job.inputs["affinity"].header.details["usual_boxes"])),
+        **decision_fields(data.index, settings.stage2),
     )
     model = network.LGNet(card, stage1.global_branch, branch, fusion)
-    save_model(job.output, model, job.header, record | {"local_share": share})
+    save_model(job.output, model, job.header, record | {"local_share": share}, seen)

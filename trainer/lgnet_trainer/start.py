@@ -7,12 +7,13 @@ from typing import Any, TypeVar
 import torch
 
 from lgnet.backbones import load_state
-from lgnet.card import is_model_file
+from lgnet.card import is_model_file, read_model_header
 from lgnet.console import note
 from lgnet.errors import LGNetError
 from lgnet.index import Index
 from lgnet.modelfile import load_model
 from lgnet.network import GlobalBranch, LocalBranch
+from lgnet.seen import Seen
 from lgnet.settings import Stage1, Stage2
 from lgnet_trainer.loss import weighting_offset
 
@@ -23,6 +24,12 @@ B = TypeVar("B", GlobalBranch, LocalBranch)
 def part_of(settings: Any, kind: type[T]) -> T:
     """The fields of a stage's settings that one of its base classes has."""
     return kind(**{field.name: getattr(settings, field.name) for field in fields(kind)})  # type: ignore[arg-type]
+
+
+def seen_by(settings: Stage1 | Stage2, index: Index) -> Seen:
+    """The images of this training, and those behind the model that it starts from."""
+    seen, donor = index.seen_in_training(settings.train_on), Path(settings.weights)
+    return seen | Seen.of(read_model_header(donor)) if is_model_file(donor) else seen
 
 
 def new_branch(

@@ -79,7 +79,7 @@ def predict_logits(branch: nn.Module, data: Batches, rows: np.ndarray, team: Tea
     branch.eval()
     parts = []
     for batch in data.stream(requests, team.device, team.size):
-        with exact_inference():
+        with exact_inference(team.device):
             parts.append(run_branch(branch, *centre_view(batch["canvas"], data.branch), batch).pooled())
     own = torch.cat(parts).cpu() if parts else torch.zeros(0, len(data.index.attributes))
     return torch.cat(team.gather(own))

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 import torch.distributed as dist
 
-from lgnet.devices import choose_device
+from lgnet.devices import use_device
 
 
 @dataclass(frozen=True)
@@ -39,14 +39,13 @@ class Team:
 
 @contextmanager
 def join_team(device_name: str, compiles: bool = False) -> Iterator[Team]:
-    device = choose_device(device_name)
     torch.backends.cudnn.benchmark = True  # every training batch has the same shape
+    device = use_device(device_name)
     if int(os.environ.get("WORLD_SIZE", 1)) == 1:
         yield Team(device, compiles=compiles)
         return
     if device.type == "cuda":
-        device = choose_device(f"cuda:{os.environ['LOCAL_RANK']}")
-        torch.cuda.set_device(device)
+        device = use_device(f"cuda:{os.environ['LOCAL_RANK']}")
     dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
     try:
         yield Team(device, dist.get_rank(), dist.get_world_size(), compiles)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from lgnet.errors import LGNetError
-from lgnet_pipeline.annotations import NO_SPLIT
+from lgnet.index import NO_SPLIT
 
 
 def load(file: Path) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from lgnet.errors import LGNetError
-from lgnet.images import SUFFIXES
+from lgnet.filetypes import IMAGE_SUFFIXES
 from lgnet.settings import Dataset
 from lgnet.sheets import read_text
 from lgnet_pipeline.annotations import Annotations, numbered
@@ -58,7 +58,9 @@ def _official(root: Path, top: Path) -> Annotations:
             key, *words = line.replace("footwearSneakers", "footwearSneaker").split() or [""]
             if lines.setdefault(key, (number, set(words)))[1] != set(words):
                 raise LGNetError(f"{file} row {number} labels {key} a second time, differently.")
-        for image in sorted(path.name for path in file.parent.iterdir() if path.suffix.lower() in SUFFIXES):
+        for image in sorted(
+            path.name for path in file.parent.iterdir() if path.suffix.lower() in IMAGE_SUFFIXES
+        ):
             if image.startswith("."):
                 continue
             key = image.partition("_")[0]

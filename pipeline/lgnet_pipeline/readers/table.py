@@ -1,153 +1,173 @@
 """A user's own table: an image column, optional split and person columns, and one column per attribute."""
 
-import re
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 from lgnet.errors import LGNetError, suggestion
+from lgnet.index import UNKNOWN
 from lgnet.settings import Dataset
-from lgnet.sheets import find_header
 from lgnet_pipeline.annotations import Annotations
 from lgnet_pipeline.attributes import matches
-from lgnet_pipeline.folders import folded
-from lgnet_pipeline.readers.columns import parse_coding, person_id, read_column, token
-
-# Header names without case, spaces or punctuation, the likeliest first.
-_IMAGE = (
-    "image",
-    "imagepath",
-    "imagename",
-    "imagefile",
-    "filename",
-    "filepath",
-    "file",
-    "path",
-    "img",
-    "images",
-)
-_SPLIT = ("split", "subset", "partition", "set")
-_PERSON = ("person", "personid", "pid", "identity", "track", "trackid")
-_SPLIT_NAMES = {
-    "train": 0,
-    "training": 0,
-    "val": 1,
-    "valid": 1,
-    "validation": 1,
-    "dev": 1,
-    "test": 2,
-    "testing": 2,
-}
-
-
-@dataclass
-class Table:
-    file: Path
-    header: list[str]
-    rows: list[list[str]]  # at least as long as the header
-    origins: list[str]
+from lgnet_pipeline.readers import roles
+from lgnet_pipeline.readers.cells import SPLIT_WORDS, is_number, parse_coding, person_id, token
+from lgnet_pipeline.readers.columns import Column, Reading
+from lgnet_pipeline.readers.header import Table, read_table
+from lgnet_pipeline.readers.questions import CATEGORIES, Unclear, ask, meaning
+from lgnet_pipeline.readers.split_files import located
 
 
 def read(root: Path, file: Path, settings: Dataset) -> Annotations:
-    return annotate(read_table(file, settings), settings)
-
-
-def read_table(file: Path, settings: Dataset) -> Table:
-    """The rows below the header, which is the first row with an image column and something beside it."""
-
-    def is_header(row: list[str]) -> bool:
-        return sum(map(bool, row)) > 1 and _find(row, _image_names(settings)) is not None
-
-    tables = {}
-    for sheet, header, rows in find_header(file, is_header, settings.encoding):
-        if not (sheet and settings.sheet) or folded(sheet) == folded(settings.sheet):
-            table = tables[sheet] = Table(file, [" ".join(name.split()) for name in header], [], [])
-            for number, row in rows:
-                table.rows.append(row)
-                table.origins.append(f"{file.name} row {number}")
-    if len(tables) > 1:
-        raise LGNetError(
-            f"{file} has labels in sheets {' and '.join(tables)}. Choose with the dataset's `sheet`."
-        )
-    if not tables:
-        where = f"sheet '{settings.sheet}' of {file}" if settings.sheet else file
-        raise LGNetError(
-            f"Found no header in {where}: a row with a column named '{settings.image_column or 'image'}' and "
-            "one column per attribute. If that column has another name, give the dataset's `image_column`."
-        )
-    return next(iter(tables.values()))
+    table = read_table(file, settings, file.name)
+    annotations = annotate(table, settings)
+    annotations.images = located(annotations.images, root, file)
+    return annotations
 
 
 def annotate(table: Table, settings: Dataset) -> Annotations:
     header, rows = table.header, table.rows
     if not rows:
         raise LGNetError(f"{table.file} has a header but no rows.")
-    for name in (*settings.ignore, *settings.categorical):
+    for name in filter(
+        None, (*settings.ignore, *settings.categorical, *settings.multiple, settings.person_column)
+    ):
         if not any(matches(column, name) for column in header):
             raise LGNetError(f"{table.file} has no column '{name}'. {suggestion(name, filter(None, header))}")
-    usable = ["" if any(matches(name, pattern) for pattern in settings.ignore) else name for name in header]
-    image, split, person = (_find(usable, names) for names in (_image_names(settings), _SPLIT, _PERSON))
-    if image is None:
+    if _listed(header[table.image], settings.ignore):
         raise LGNetError(f"`ignore` lists the image column of {table.file}.")
-
-    def cells(column: int) -> list[str]:
-        return [row[column] for row in rows]
-
-    annotations = Annotations(cells(image), table.origins, [], np.empty(0))
+    annotations = Annotations([row[table.image] for row in rows], table.origins, [], np.empty(0))
     annotations.problems = [
         (number, f"{len(row)} cells under a header of {len(header)}")
         for number, row in enumerate(rows)
         if any(row[len(header) :])
     ]
-    if person is not None:
-        annotations.people = [person_id(cell) for cell in cells(person)]
-    if split is not None and settings.split == "given" and any(cells(split)):
-        names = [token(cell) for cell in cells(split)]
-        annotations.splits = np.array([_SPLIT_NAMES.get(name, 0) for name in names])
-        annotations.problems += [
-            (number, f"the split is {name!r}, not train, val or test")
-            for number, name in enumerate(names)
-            if name not in _SPLIT_NAMES
-        ]
 
-    coding, labels, errors = parse_coding(settings.coding), [], []
-    wanted = [pattern.partition("=")[0] for pattern in settings.attributes] or ["*"]
-    for number, name in enumerate(header):
-        if number in (image, split, person) or (name and not usable[number]):
-            continue
-        if not name or name.startswith("Unnamed: "):
-            # Row numbers, as pandas and R write them, may come before the images.
-            if number > image and any(cells(number)):
-                errors.append(f"Column {number + 1} has values but no name.")
-        elif any(matches(name.partition("=")[0], pattern) for pattern in wanted):
-            try:
-                categorical = any(matches(name, pattern) for pattern in settings.categorical)
-                column = read_column(name, cells(number), coding, categorical)
-            except LGNetError as error:
-                errors.append(str(error))
-                continue
-            annotations.attributes += column.attributes
-            annotations.groups.append(column.attributes)
-            annotations.problems += column.problems
-            labels.append(column.labels)
-    if errors:
-        raise LGNetError("\n  ".join([f"{table.file} cannot be read as it is:", *errors]))
-    if not labels:
-        hint = suggestion(wanted[0], filter(None, header)) if settings.attributes else ""
-        raise LGNetError(f"{table.file} has no attribute column to use. {hint}".strip())
+    readings, columns = _set_apart(table, settings)
+    readings |= _read_split(table.file, columns, annotations, settings)
+    readings |= _read_people(columns, annotations, settings)
+    columns = {number: column for number, column in columns.items() if number not in readings}
+    readings |= _read_attributes(table, columns, settings)
+
+    labels = []
+    for number, reading in sorted(readings.items()):
+        annotations.readings.append(f"Column '{header[number] or number + 1}': {reading.description}")
+        annotations.attributes += reading.attributes
+        annotations.problems += reading.problems
+        if reading.exclusive:
+            annotations.groups.append(reading.attributes)
+        if reading.labels is not None:
+            labels.append(reading.labels)
+    if not annotations.attributes:
+        hint = suggestion(settings.attributes[0], filter(None, header)) if settings.attributes else ""
+        cause = f"{table.file} has no column with labels. {hint}".strip()
+        raise LGNetError("\n  ".join([cause, *annotations.readings]))
     annotations.labels = np.hstack(labels)
     return annotations
 
 
-def _image_names(settings: Dataset) -> tuple[str, ...]:
-    return (_key(settings.image_column),) if settings.image_column else _IMAGE
+def _set_apart(table: Table, settings: Dataset) -> tuple[dict[int, Reading], dict[int, Column]]:
+    """The columns that need no look at their values, and the others."""
+    coding = parse_coding(settings.coding)
+    if table.headerless and any("0" in row for row in table.rows):
+        coding = {"-1": UNKNOWN} | coding  # as in every published list that has 0 for no
+    readings, columns = {table.image: Reading("the image")}, {}
+    for number, name in enumerate(table.header):
+        if number == table.image:
+            continue
+        cells = [row[number] for row in table.rows]
+        if not name or name.startswith("Unnamed: "):
+            # Row numbers, as pandas and R write them, may come before the images.
+            if number > table.image and any(cells):
+                raise LGNetError(f"{table.file}: Column {number + 1} has values but no name.")
+        elif _listed(name, settings.ignore):
+            readings[number] = Reading("left out by `ignore`")
+        else:
+            columns[number] = Column(name, cells, coding)
+    return readings, columns
 
 
-def _find(header: list[str], names: tuple[str, ...]) -> int | None:
-    keys = [_key(name) for name in header]
-    return next((keys.index(name) for name in names if name in keys), None)
+def _read_split(
+    file: Path, columns: dict[int, Column], annotations: Annotations, settings: Dataset
+) -> dict[int, Reading]:
+    named = [number for number, column in columns.items() if roles.key(column.name) in roles.SPLIT]
+    alike = [
+        number
+        for number, column in columns.items()
+        if 2 * sum(column.counts[word] for word in SPLIT_WORDS) > sum(column.known.values())
+    ]
+    found = [number for number in alike if number in named] or alike or named
+    readings = dict.fromkeys([*alike, *found], Reading("left out, as the splits come from elsewhere"))
+    if not found or settings.split != "given" or not any(columns[found[0]].cells):
+        return readings
+    if len(found) > 1:
+        first, *others = (columns[number].name for number in found)
+        unclear = dict.fromkeys(others, Unclear(f"holds splits, and so does '{first}'"))
+        raise ask(file, unclear, settings)
+    cells = columns[found[0]].cells
+    names = {cell: token(cell) for cell in set(cells)}
+    annotations.splits = np.array([SPLIT_WORDS.get(names[cell], 0) for cell in cells])
+    problems = [
+        (number, f"the split is {names[cell]!r}, not train, val or test")
+        for number, cell in enumerate(cells)
+        if names[cell] not in SPLIT_WORDS
+    ]
+    return readings | {found[0]: Reading("the split", problems=problems)}
 
 
-def _key(name: str) -> str:
-    return re.sub(r"[\W_]", "", folded(name))
+def _read_people(
+    columns: dict[int, Column], annotations: Annotations, settings: Dataset
+) -> dict[int, Reading]:
+    def may_name_people(column: Column) -> bool:
+        says_yes_or_no = roles.key(column.name) == "person" and column.known and not column.others
+        return not says_yes_or_no and not _listed(column.name, (*settings.categorical, *settings.multiple))
+
+    found = [n for n, c in columns.items() if roles.role(c.name) == "person" and may_name_people(c)]
+    # A person holds more images together than one of that person's tracks, so it comes first.
+    found.sort(key=lambda number: (not columns[number].known, "track" in roles.key(columns[number].name)))
+    if settings.person_column:
+        found = [n for n, c in columns.items() if matches(c.name, settings.person_column)] + found
+    if not found:
+        return {}
+    cells = columns[found[0]].cells
+    ids = {cell: person_id(cell) for cell in set(cells)}
+    annotations.people = [ids[cell] for cell in cells]
+    readings = dict.fromkeys(found, Reading("left out, as another column says who is in the image"))
+    return readings | {found[0]: Reading(f"who is in the image ({len(set(ids.values()) - {''}):,} people)")}
+
+
+def _read_attributes(table: Table, columns: dict[int, Column], settings: Dataset) -> dict[int, Reading]:
+    wanted = [pattern.partition("=")[0] for pattern in settings.attributes]
+    readings, unclear, pairs = {}, {}, {}
+    for number, column in columns.items():
+        name = column.name
+        stem = name.partition("=")[0]
+        numbered = table.headerless and len(column.known) > 2 and all(map(is_number, column.known))
+        try:
+            if wanted and "published" not in wanted and not _listed(stem, wanted):
+                readings[number] = Reading("left out by `attributes`")
+            elif _listed(name, settings.multiple):
+                readings[number] = column.choices()
+            elif _listed(name, settings.categorical) or (numbered and "-1" not in column.known):
+                readings[number] = column.categories()
+            else:
+                chosen = _listed(stem, [pattern for pattern in wanted if "*" not in pattern])
+                readings[number] = column.read(chosen or table.headerless or roles.key(name) == "person")
+                if readings[number].exclusive and len(column.known) == 2:
+                    pairs[name] = tuple(sorted(column.known))
+        except Unclear as question:
+            unclear[name] = question
+    # The same two words in many columns are likely yes and no in a language that we lack.
+    repeats = Counter(pairs.values())
+    for name, (one, other) in pairs.items():
+        if repeats[one, other] > 2:
+            answers = meaning(f"{one}=yes", f"{other}=no"), meaning(f"{one}=no", f"{other}=yes"), CATEGORIES
+            unclear[name] = Unclear(f"holds {one} and {other}, as other columns do", *answers)
+    if unclear:
+        raise ask(table.file, unclear, settings)
+    return readings
+
+
+def _listed(name: str, patterns: Sequence[str]) -> bool:
+    return any(matches(name, pattern) for pattern in patterns)

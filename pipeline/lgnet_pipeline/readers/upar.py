@@ -1,5 +1,7 @@
-"""UPAR: one CSV per split, each laid out like a user's own table."""
+"""One table per split, each laid out like a user's own. UPAR and Roboflow's exports come this way."""
 
+import os
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -8,23 +10,38 @@ from lgnet.errors import LGNetError
 from lgnet.index import SPLITS
 from lgnet.settings import Dataset
 from lgnet_pipeline.annotations import Annotations, with_prefix
-from lgnet_pipeline.folders import child
-from lgnet_pipeline.readers.table import Table, annotate, read_table
+from lgnet_pipeline.readers.header import Table, read_table
+from lgnet_pipeline.readers.split_files import family, located
+from lgnet_pipeline.readers.table import annotate
 
 
 def read(root: Path, file: Path, settings: Dataset) -> Annotations:
-    paths = [file, *(child(file.parent, f"{split}.csv") for split in SPLITS[1:])]
-    tables = {split: read_table(path, settings) for split, path in enumerate(paths) if path}
-    header = tables[0].header
-    rows, origins, splits = [], [], []
-    for split, table in tables.items():
-        if sorted(table.header) != sorted(header):
-            raise LGNetError(f"{paths[split]} has other columns than {file}.")
-        order = [table.header.index(name) for name in header] if table.header != header else None
-        rows += [[row[i] for i in order] + row[len(order) :] for row in table.rows] if order else table.rows
-        origins += table.origins
+    whole: Table | None = None
+    images, splits, readings = [], [], []
+    for split, path in family(root, file) or [(0, file)]:
+        name = Path(os.path.relpath(path, root)).as_posix()
+        table = read_table(path, settings, name)
+        if whole and not any(any(row[: table.image] + row[table.image + 1 :]) for row in table.rows):
+            readings.append(f"File {name}: left out, as it holds no labels")
+            continue
+        whole = whole or replace(table, rows=[], origins=[])
+        if sorted(table.header) != sorted(whole.header):
+            raise LGNetError(
+                f"{path} has other columns than {whole.file}. Make them the same, or read one file alone "
+                "with the dataset's `format: table` and `file`."
+            )
+        if table.header != whole.header:
+            order = [table.header.index(column) for column in whole.header]
+            table.rows = [[row[i] for i in order] + row[len(order) :] for row in table.rows]
+        whole.rows += table.rows
+        whole.origins += table.origins
+        images += located([row[whole.image] for row in table.rows], root, path)
         splits += [split] * len(table.rows)
-    annotations = annotate(Table(file, header, rows, origins), settings)
-    annotations.splits = np.array(splits)
+        readings.append(f"File {name}: the {SPLITS[split]} split")
+    assert whole
+    annotations = annotate(whole, settings)
+    annotations.images, annotations.readings = images, readings + annotations.readings
+    if annotations.splits is None:
+        annotations.splits = np.array(splits)
     annotations.groups.append(with_prefix(annotations.attributes, "Age-"))
     return annotations

@@ -1,0 +1,28 @@
+"""Copies of a workspace's models, so that neither training again nor DVC can lose one."""
+
+import shutil
+from pathlib import Path
+
+from lgnet.console import note
+from lgnet.files import atomic, hash_file
+
+FOLDER = "kept"
+
+
+def keep(model: Path) -> None:
+    """Copies the file into the folder `kept` beside it, unless it is there already."""
+    if model.suffix != ".safetensors" or not model.is_file():
+        return
+    kept = model.parent / FOLDER / f"{model.stem}-{hash_file(model)[:10]}{model.suffix}"
+    if not kept.exists():
+        copy(model, kept)
+        note(f"Kept a copy of {model} as {kept}")
+
+
+def kept_copies(model: Path) -> list[Path]:
+    return sorted((model.parent / FOLDER).glob(f"{model.stem}-*{model.suffix}"))
+
+
+def copy(source: Path, target: Path) -> None:
+    with atomic(target) as temporary:
+        shutil.copyfile(source, temporary)

@@ -1,0 +1,71 @@
+"""Which images a model and its ancestors have seen, so that no score counts them unannounced."""
+
+import base64
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from lgnet.provenance import Header
+
+
+@dataclass(frozen=True)
+class Seen:
+    """Images stand here as their digests: the first 64 bits of the SHA-256 of the file."""
+
+    trained: np.ndarray
+    validated: np.ndarray  # these chose an epoch or the thresholds
+    complete: bool = True  # False if a model in the line is from before format 3, which kept no record
+
+    def __or__(self, other: "Seen") -> "Seen":
+        return Seen(
+            np.union1d(self.trained, other.trained),
+            np.union1d(self.validated, other.validated),
+            self.complete and other.complete,
+        )
+
+    def spoils(self, digests: np.ndarray, split: str) -> np.ndarray:
+        """Which images would flatter a score. Validation images are meant to be used again as such."""
+        found = np.isin(digests, self.trained)
+        return found if split == "val" else found | np.isin(digests, self.validated)
+
+    def plain(self) -> dict[str, Any]:
+        """For a header's details, under the key `seen`."""
+
+        def packed(digests: np.ndarray) -> str:
+            return base64.b64encode(np.unique(digests).astype("<u8").tobytes()).decode()
+
+        return {
+            "trained": packed(self.trained),
+            "validated": packed(self.validated),
+            "complete": self.complete,
+        }
+
+    @staticmethod
+    def of(header: Header) -> "Seen":
+        stored = header.details.get("seen", {"trained": "", "validated": "", "complete": False})
+        trained, validated = (
+            np.frombuffer(base64.b64decode(stored[key]), "<u8") for key in ("trained", "validated")
+        )
+        return Seen(trained, validated, stored["complete"])
+
+
+def remarks(seen: dict[str, Any]) -> list[str]:
+    """The sentences that go with a score, from the `seen` entry of its summary."""
+    lines = []
+    if seen["left_out"]:
+        lines.append(
+            f"Left out {seen['left_out']:,} images that this model, or one that it started from, "
+            "saw in training or validation."
+        )
+    if seen["counted"]:
+        lines.append(
+            f"The model saw {seen['counted']:,} of these images in training or validation, "
+            "so the scores run high."
+        )
+    if not seen["complete"]:
+        lines.append(
+            "This model, or one that it started from, is from LG-Net 0.2 or earlier and has no record of "
+            "its training images. If any of them are among these, the scores run high."
+        )
+    return lines
