@@ -1,4 +1,4 @@
-# A key that is empty or left out takes the preset's value. `lgnet-pipeline settings` shows those.
+# A key that is empty or left out takes the preset's value: see `lgnet-pipeline settings`.
 datasets:
   demo:
     root:  # the demo is drawn in code
@@ -9,7 +9,7 @@ datasets:
     test_share:  # Size of a test split that has to be made.
     split_seed:  # Seed of the splits that have to be made.
 
-preset:  # fast, accurate or paper; empty means fast, or a small network for the demo
+preset:  # fast, accurate or paper; empty means fast, or demo for the demo
 seed: 0
 
 proposals:

@@ -8,6 +8,7 @@ from pathlib import Path
 import click
 
 from lgnet.commands import keep_freed_memory
+from lgnet.errors import LGNetError
 from timing import folder_argument, weights_option
 
 _COMMANDS = {
@@ -15,7 +16,9 @@ _COMMANDS = {
     "bfloat16": ("training_step", "bfloat16"),
     "paper-memory": ("training_step", "paper_memory"),
     "baseline": ("strong_baseline", "main"),
-    **{name: (name, "main") for name in ("epochs", "proposals", "prediction", "scale", "storage")},
+    "pa100k-2k": ("subset", "main"),
+    "splits": ("drawn_splits", "main"),
+    **{name: (name, "main") for name in ("compare", "epochs", "proposals", "prediction", "scale", "storage")},
 }
 
 
@@ -52,7 +55,7 @@ def everything(model: str, folder: Path) -> None:
         ["step"],
         ["bfloat16"],
         ["prediction", model, folder],
-        *([name, folder] for name in ("epochs", "proposals", "scale", "storage")),
+        *([name, folder] for name in ("epochs", "proposals", "scale", "storage", "splits")),
     )
 
 
@@ -69,4 +72,7 @@ def gpu(folder: Path, weights: str) -> None:
     )
 
 
-main()
+try:
+    main()
+except LGNetError as error:
+    sys.exit(f"Error: {error}")

@@ -25,7 +25,7 @@ _STEPS = 10
 @click.option("--compile", "compiles", is_flag=True, help="Time stage 1 with --compile too.")
 def main(folder: Path, device: str, weights: str, images: int, batch: int, compiles: bool) -> None:
     chosen = choose_device(device)
-    weights = weights if weights == "imagenet" else str(Path(weights).resolve())
+    weights = weights if weights in ("imagenet", "random") else str(Path(weights).resolve())
     stage1, stage2 = settings.Stage1(weights=weights), preset("fast", weights)
     first, second = (make_batch(stage, batch, chosen) for stage in (stage1, stage2))
     local, optimiser = make_branch(network.LocalBranch, stage2, chosen)

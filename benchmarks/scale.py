@@ -53,6 +53,7 @@ def main(folder: Path, sizes: list[int]) -> None:
                 ]
                 rows.append([kind, f"{seconds:.1f}", f"{megabytes:,.0f}", ", ".join(stored)])
             run_stage(work, "evaluate", "--set=evaluate.resamples=20")
+            run_stage(work, "watch")
             measure(module_command("dvc", "commit", "--force"), work)  # as if DVC had run the stages
             seconds, megabytes = measure(module_command("dvc", "repro"), work)
             rows.append(["dvc repro, nothing to do", f"{seconds:.1f}", f"{megabytes:,.0f}", ""])

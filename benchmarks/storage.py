@@ -20,7 +20,7 @@ from lgnet_pipeline.shards import Shards
 from lgnet_trainer.batches import Batches, Request
 from timing import folder_argument, photos, race
 
-_BLOCK, _ATTRIBUTES = 1000, 26
+_BLOCK, _ATTRIBUTES, _BATCHES = 1000, 26, 200
 
 
 def measure(folder: Path, images: list[bytes], rows: int) -> list[str]:
@@ -41,7 +41,7 @@ def measure(folder: Path, images: list[bytes], rows: int) -> list[str]:
         labels, zeros = random.integers(2, size=(rows, _ATTRIBUTES), dtype=np.int8), np.zeros(rows, np.int32)
         columns, names = list(range(_ATTRIBUTES)), [f"images/{row}.jpg" for row in range(rows)]
         with write_artefact(listed.output, listed.header) as writer:
-            Index(list(map(str, columns)), [], columns, "", names, labels, zeros, zeros, zeros).write(writer)
+            Index(list(map(str, columns)), [], columns, "", names, labels, *[zeros] * 5).write(writer)
 
     def write_shards(kind: str, **row: np.ndarray) -> None:
         shards = Shards(job(kind), rows)
@@ -53,7 +53,7 @@ def measure(folder: Path, images: list[bytes], rows: int) -> list[str]:
 
     def load() -> None:
         data = Batches(sources, Stage2())
-        for _ in range(200):
+        for _ in range(_BATCHES):
             data[Request(random.integers(rows, size=32), random.random(32) < 0.5)]
 
     boxes = grid_boxes(100)
@@ -68,7 +68,12 @@ def measure(folder: Path, images: list[bytes], rows: int) -> list[str]:
     *writing, loading = race(steps, 1, warm_up=False).values()
     assert len(Artefact(sources["affinity"].path)) == rows
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000
-    return [f"{rows:,}", *(f"{seconds:.1f}" for seconds in writing), f"{6400 / loading:,.0f}", f"{peak:,.0f}"]
+    return [
+        f"{rows:,}",
+        *(f"{seconds:.1f}" for seconds in writing),
+        f"{32 * _BATCHES / loading:,.0f}",
+        f"{peak:,.0f}",
+    ]
 
 
 @click.command(help=__doc__)

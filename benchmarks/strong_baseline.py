@@ -1,10 +1,11 @@
-"""Trains the ResNet-50 strong baseline (Jia et al., 2020) by its whole recipe, and scores it.
+"""Trains the ResNet-50 strong baseline (Jia et al., 2020) by its whole recipe, and stores its logits.
 
-DATA is a workspace's data/NAME folder, with images.h5 and index.h5. OUTPUT keeps the state from which a
-stopped run goes on. REPORTS are the report folders of LG-Net runs to compare with.
+DATA is a workspace's data/NAME folder, with images.h5 and index.h5. CHECKPOINT keeps the state from which a
+stopped run goes on. OUTPUT gets the best epoch's val and test logits, as JSON for `compare`.
 """
 
 import copy
+import json
 import time
 from pathlib import Path
 from typing import Any
@@ -16,15 +17,17 @@ from torchvision.transforms import v2
 
 from lgnet.artefacts import Artefact, ImageStore
 from lgnet.commands import device_option
-from lgnet.comparison import COMPARED, Outcome, differences
-from lgnet.console import note, percent, print_table
+from lgnet.console import note
 from lgnet.devices import choose_device, cpu_bfloat16, mixed_precision, place
+from lgnet.files import write_text
 from lgnet.images import decode
 from lgnet.index import Index
-from lgnet.metrics import Scorer, resample
+from lgnet.metrics import Scorer
+from lgnet.provenance import FORMAT_VERSION
 from lgnet_trainer.checkpoint import load_checkpoint, save_checkpoint
 from lgnet_trainer.loss import weighted_loss
 
+_BACKBONE, _PRETRAINED = "resnet50.tv_in1k", True
 _SIZE, _BATCH, _EPOCHS = (256, 192), 64, 30
 _RESIZE = [v2.ToPILImage(), v2.Resize(_SIZE)]
 _AUGMENT = [v2.Pad(10), v2.RandomCrop(_SIZE), v2.RandomHorizontalFlip()]
@@ -38,7 +41,7 @@ _NORMALISE = [
 def train(index: Index, images: ImageStore, path: Path, device: torch.device) -> dict[str, Any]:
     """Each epoch's `seconds` and `val` logits, and the `test` logits of the best epoch and the last."""
     torch.manual_seed(0)
-    model = timm.create_model("resnet50.tv_in1k", pretrained=True, num_classes=len(index.attributes))
+    model = timm.create_model(_BACKBONE, pretrained=_PRETRAINED, num_classes=len(index.attributes))
     place(model, device)
     optimiser = torch.optim.Adam(model.parameters(), 1e-4, weight_decay=5e-4, fused=True)
     plateau = torch.optim.lr_scheduler.ReduceLROnPlateau(optimiser, factor=0.1, patience=4)
@@ -85,36 +88,35 @@ def train(index: Index, images: ImageStore, path: Path, device: torch.device) ->
 
 def best_epoch(index: Index, epochs: list[dict[str, Any]]) -> int:
     def merit(epoch: int) -> float:
-        scores = score(index, "val", epochs[epoch]["val"]).scores()
+        logits = epochs[epoch]["val"].numpy()
+        scores = Scorer(index.labels[index.rows("val")], logits, logits >= 0).scores()
         return scores["mA"] + scores["f1"] + (scores["common_mAP"] or scores["mAP"])
 
     return max(range(len(epochs)), key=merit)
 
 
-def score(index: Index, split: str, logits: torch.Tensor) -> Scorer:
-    return Scorer(index.labels[index.rows(split)], logits.numpy(), logits.numpy() >= 0)
-
-
 @click.command(help=__doc__)
 @click.argument("data", type=click.Path(exists=True, file_okay=False, path_type=Path))
+@click.argument("checkpoint", type=click.Path(dir_okay=False, path_type=Path))
 @click.argument("output", type=click.Path(dir_okay=False, path_type=Path))
-@click.argument("reports", nargs=-1, type=click.Path(exists=True, file_okay=False, path_type=Path))
 @device_option
-def main(data: Path, output: Path, reports: tuple[Path, ...], device: str) -> None:
-    stored = Artefact(data / "index.h5")
-    index, ours = Index.read(stored), [Outcome.read(folder, "lgnet", "test") for folder in reports]
-    state = train(index, ImageStore(Artefact(data / "images.h5")), output, choose_device(device))
-    epochs, test = state["epochs"], state["test"]
-    pace = min(epoch["seconds"] for epoch in epochs)  # so that a busy machine never counts against it
-    rows = []
-    for name, epoch in (("best on val", best_epoch(index, epochs)), ("last", len(epochs) - 1)):
-        scores = score(index, "test", test[name]).scores()
-        rows.append(
-            [name, epoch + 1, f"{(epoch + 1) * pace / 60:.1f}", *(percent(scores[key]) for key in COMPARED)]
-        )
-    print_table(["", "epoch", "minutes", *COMPARED], rows, "The strong baseline, split test")
-    if ours:
-        scorer = score(index, "test", test["best on val"])
-        [samples] = resample([scorer], index.people[index.rows("test")], len(ours[0].samples))
-        theirs = Outcome(stored.header.step.fingerprint, scorer.scores(), samples)
-        print_table(COMPARED, [differences(ours, [theirs])], "LG-Net's mean minus the baseline's best epoch")
+def main(data: Path, checkpoint: Path, output: Path, device: str) -> None:
+    index = Index.read(Artefact(data / "index.h5"))
+    state = train(index, ImageStore(Artefact(data / "images.h5")), checkpoint, choose_device(device))
+    epochs = state["epochs"]
+    best = best_epoch(index, epochs)
+    about = {
+        "format_version": FORMAT_VERSION,
+        "epochs": len(epochs),
+        "best_epoch": best + 1,
+        "attributes": index.attributes,
+    }
+    lines = [
+        f"{json.dumps(index.names[row])}: {json.dumps(values)}"
+        for split, logits in (("val", epochs[best]["val"]), ("test", state["test"]["best on val"]))
+        for row, values in zip(index.rows(split), logits.double().numpy().round(4).tolist(), strict=True)
+    ]
+    write_text(
+        output, json.dumps(about)[:-1] + ', "logits": {\n' + ",\n".join(lines) + "\n}}\n"
+    )  # a line each
+    note(f"Wrote {output}, from epoch {best + 1}")

@@ -25,6 +25,8 @@ from lgnet_trainer.steps import make_optimiser, train_step
 from timing import race, show, weights_option
 
 ATTRIBUTES, PROPOSALS = 26, 100
+STEP_RUNS = (("fast", 32, 15), ("paper", 4, 5))  # preset, batch and rounds
+BFLOAT16_RUN = (16, 10)
 
 
 def make_batch(stage: settings.Stage2, size: int, device: torch.device) -> dict[str, torch.Tensor]:
@@ -107,8 +109,8 @@ def preset(name: str, weights: str) -> settings.Stage2:
 @device_option
 @weights_option
 def main(device: str, weights: str) -> None:
-    for name, start, size, rounds in (("fast", weights, 32, 15), ("paper", "random", 4, 5)):
-        stage = preset(name, start)
+    for name, size, rounds in STEP_RUNS:
+        stage = preset(name, "random" if name == "paper" else weights)
         batch = make_batch(stage, size, choose_device(device))
         steps = {"authors' graph": authors_step(stage, batch)} if name == "paper" else {}
         steps |= {
@@ -130,12 +132,12 @@ def main(device: str, weights: str) -> None:
 @weights_option
 def bfloat16(weights: str) -> None:
     """The accurate preset's step on a CPU, with and without its bfloat16."""
-    stage = preset("accurate", weights)
-    step = our_step(stage, make_batch(stage, stage.batch, torch.device("cpu")))
+    stage, (size, rounds) = preset("accurate", weights), BFLOAT16_RUN
+    step = our_step(stage, make_batch(stage, size, torch.device("cpu")))
     without = mock.patch("lgnet.vit.cpu_bfloat16", nullcontext)(step)
-    seconds = race({"float32": without, "as trained on this CPU": step}, 10)
-    rates = {title: stage.batch / value for title, value in seconds.items()}
-    show(f"Training step, accurate preset, batch {stage.batch}", rates, "float32")
+    seconds = race({"float32": without, "as trained on this CPU": step}, rounds)
+    rates = {title: size / value for title, value in seconds.items()}
+    show(f"Training step, accurate preset, batch {size}", rates, "float32")
 
 
 @click.command()

@@ -105,7 +105,11 @@ class Workspace:
             if existing is not None:
                 if existing != job.output:
                     self._take_over(existing, job.output)
-                note(f"{kind}: {existing} is up to date.")
+                restored = existing in kept_copies(job.output)
+                note(
+                    f"{kind}: "
+                    + (f"restored {job.output} from {existing}" if restored else f"{existing} is up to date.")
+                )
                 return
             for source in job.inputs.values():
                 self._note_inherited(source)
@@ -181,7 +185,8 @@ class Workspace:
         return [path for path in paths if path.is_file()]
 
     def _reusable(self, job: Job) -> Path | None:
-        for path in [*self._candidates(job.header.kind), *kept_copies(job.output)]:
+        kept = kept_copies(job.output) if job.output.exists() else []  # deleting a model asks for a new one
+        for path in [*self._candidates(job.header.kind), *kept]:
             try:
                 header = self.source(job.header.kind, path).header
                 if header.step.recipe == job.header.step.recipe:

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 os.environ["HF_HUB_OFFLINE"] = "1"
+os.environ["OMP_NUM_THREADS"] = "1"  # the tests run side by side
 
 from support import REPOSITORY, make_workspace, run, run_stages, shell
 

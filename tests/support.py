@@ -2,6 +2,8 @@
 
 import csv
 import os
+import re
+import shlex
 import subprocess
 import sys
 import time
@@ -65,6 +67,14 @@ def shell(folder, *command, fails=False, environment=ENVIRONMENT):
     done = subprocess.run([*map(str, command)], cwd=folder, env=environment, capture_output=True, text=True)
     assert bool(done.returncode) == fails, done.stdout + done.stderr
     return done.stdout + done.stderr
+
+
+def follow(folder, message):
+    """Runs the commands that an error offers as its remedy."""
+    commands = re.findall(r"`(lgnet-\w+ [^`]+)`", message)
+    assert commands, message
+    for command in commands:
+        run(folder, *shlex.split(command))
 
 
 def python_command(setup, package, *arguments):

@@ -6,7 +6,9 @@ import numpy as np
 import pytest
 import torch
 
+from lgnet import Predictor
 from lgnet.boxes import iou
+from lgnet.card import read_model_header
 from lgnet.metrics import HEADLINE, Scorer
 from lgnet.records import read_records
 from lgnet_pipeline.readers.demo import ATTRIBUTES, draw
@@ -27,6 +29,15 @@ def test_the_model_learns_and_the_scores_are_printed(demo):
     assert f"{scores(demo)['f1']:.1f}" in (demo / "first.log").read_text()
 
 
+def test_the_local_branch_learns_by_itself(demo_model, demo, demo_images):
+    """Fusion would hide a useless stage 2 behind stage 1."""
+    predictor, index = Predictor(demo_model), read_index(demo, "demo")
+    logits = predictor.run([predictor.prepare(path) for path in demo_images])["local_logits"]
+    assert Scorer(index.labels[index.rows("test")], logits, logits >= 0).scores()["mAP"] > 95
+    history = read_model_header(demo_model).details["training"]["history"]
+    assert history[-1]["train_loss"] < 0.9 * history[0]["train_loss"]
+
+
 @pytest.mark.parametrize(("model", "file"), [("lgnet", "model"), ("stage1", "stage1")])
 def test_predict_reproduces_evaluate(demo, demo_images, tmp_path, model, file):
     run(tmp_path, "lgnet", "predict", demo / f"data/demo/{file}.safetensors", *demo_images, "-o", "out.jsonl")
@@ -40,8 +51,6 @@ def test_predict_reproduces_evaluate(demo, demo_images, tmp_path, model, file):
 
 
 def test_boxes_find_their_objects_far_more_often_than_a_fixed_box(demo_model, demo_images):
-    from lgnet import Predictor
-
     predictions = Predictor(demo_model, threshold=0).predict_batch(demo_images)
     truths = [draw(int(path.stem))[1] for path in demo_images]
     ours, fixed = [], []

@@ -53,6 +53,7 @@ def test_dvc_repro_resumes_training_after_a_kill(workspace, finished):
         "    loop.SAVE_SECONDS, save = 0, loop.save_checkpoint\n"
         "    loop.save_checkpoint = lambda *a: (save(*a), os.killpg(0, 9))\n"
     )
+    (workspace / "data/own/stage1.safetensors").unlink()
     run(workspace, "lgnet-pipeline", "init", ".")
     command, environment = ["dvc", "repro", "stage1@own"], ENVIRONMENT | {"PYTHONPATH": os.fspath(hook)}
     killed = subprocess.run(

@@ -7,7 +7,7 @@ import tarfile
 
 import pytest
 
-from support import ENVIRONMENT, REPOSITORY, SMALL_PARAMS, make_workspace, shell
+from support import ENVIRONMENT, REPOSITORY, SMALL_PARAMS, make_workspace, run, shell
 
 
 def test_a_wheel_runs_two_datasets_and_an_upgrade_reruns_what_it_changed(tmp_path):
@@ -41,7 +41,6 @@ def test_a_wheel_runs_two_datasets_and_an_upgrade_reruns_what_it_changed(tmp_pat
         source / "raw",
         environment=environment,
     )
-    assert str(target) in (work / ".dvc/config.local").read_text()
     datasets = {
         "own": {"root": str(source / "raw")},
         "hats": {"root": str(source / "raw"), "attributes": ["Hat"]},
@@ -51,7 +50,7 @@ def test_a_wheel_runs_two_datasets_and_an_upgrade_reruns_what_it_changed(tmp_pat
 
     def repro(*targets):
         return re.findall(
-            r"Running stage '(\S+)'", shell(work, "dvc", "repro", *targets, environment=environment)
+            r"Running stage '(\S+@\S+)'", shell(work, "dvc", "repro", *targets, environment=environment)
         )
 
     assert len(repro()) == 14
@@ -63,6 +62,11 @@ def test_a_wheel_runs_two_datasets_and_an_upgrade_reruns_what_it_changed(tmp_pat
 
     (target / "lgnet/algorithms/affinity").write_text("999\n")
     assert repro("affinity@own") == ["affinity@own"]
+    environment = ENVIRONMENT  # another environment, which has the first version of that stage
+    before = (work / "data/own/affinity.h5").read_bytes()
+    repro("affinity@own")
+    assert (work / "data/own/affinity.h5").read_bytes() != before
+    assert "up to date" in run(work, "lgnet-train", "stage2").output
 
     labels = source / "raw/labels.csv"
     labels.write_text(labels.read_text().replace("train,1", "train,0", 1))

@@ -40,7 +40,9 @@ def record(commit, target, temporary):
     paths = os.pathsep.join(str(code / part) for part in ("", "pipeline", "trainer"))
 
     def run(*arguments):
-        subprocess.run([sys.executable, *arguments], cwd=work, env=os.environ | {"PYTHONPATH": paths}, check=True)
+        subprocess.run(
+            [sys.executable, *arguments], cwd=work, env=os.environ | {"PYTHONPATH": paths}, check=True
+        )
 
     (work / "raw").mkdir(parents=True)
     rows = ["image,Hat,load"]

@@ -28,11 +28,12 @@ def test_every_backbone_has_its_stride_and_a_linear_head(name, stride, dilation)
     branch = GlobalBranch(settings.Branch(name, (128, 64), stride=stride, dilation=dilation), 3).eval()
     canvas = torch.randint(0, 256, (2, 128, 64, 3), dtype=torch.uint8)
     with torch.no_grad():
+        branch.linear.bias.zero_()
         _, maps, _ = branch.locate(canvas, settings.Cams())
         assert maps.shape == (2, 3, 128 // stride, 64 // stride)
-        assert_close(
-            maps.mean((2, 3)) + branch.linear.bias, branch(canvas.permute(0, 3, 1, 2)), atol=1e-4, rtol=1e-3
-        )
+        spread = maps.std((2, 3)).min()  # random networks give tiny values, so the tolerance follows them
+        assert spread > 0
+        assert_close(maps.mean((2, 3)), branch(canvas.permute(0, 3, 1, 2)), atol=spread / 100, rtol=1e-4)
 
 
 @pytest.mark.parametrize("name", FAMILIES)

@@ -1,10 +1,13 @@
 import json
+import re
+import shutil
 
 import numpy as np
 import onnxruntime
 import pytest
+from PIL import Image
 
-from lgnet import Predictor, export
+from lgnet import LGNetError, Predictor, export
 from lgnet.runtimes import OnnxRuntime
 from support import REPOSITORY, python_command, run, run_stages, shell
 
@@ -47,6 +50,55 @@ def test_an_export_predicts_like_its_model(workspace, options):
         for name, found in theirs.attributes.items():
             assert ours[name].probability == pytest.approx(found.probability, abs=1e-3)
             assert ours[name].box == pytest.approx(found.box, abs=0.05)
+
+
+@pytest.fixture(scope="module")
+def fixed(finished, tmp_path_factory):
+    """An export with fixed boxes, of a model whose local branch counts, and what the command said."""
+    folder = shutil.copytree(finished, tmp_path_factory.mktemp("fixed") / "workspace")
+    run(folder, "lgnet-train", "stage2", "--set=stage2.thresholds=plain", "--set=stage2.size=96x48")
+    arguments = ["export", "data/own/model.safetensors", "-o", "fixed.onnx", "--fixed-boxes", "--check=raw"]
+    return folder, run(folder, "lgnet", *arguments).output
+
+
+def probabilities(model, images):
+    return np.array([[a.probability for a in p.attributes.values()] for p in Predictor(model).stream(images)])
+
+
+def test_fixed_boxes_are_compared_with_the_original(fixed):
+    folder, output = fixed
+    images = sorted(folder.glob("raw/*.png"))
+    gap = np.abs(
+        np.subtract(
+            *(probabilities(folder / name, images) for name in ("fixed.onnx", "data/own/model.safetensors"))
+        )
+    )
+    assert gap.max() > 0.002
+    assert float(re.search(r"move by up to ([\d.]+),", output)[1]) == pytest.approx(gap.max(), abs=0.001)
+
+
+def test_an_export_with_a_flipped_bit_is_refused(fixed, tmp_path):
+    content = (fixed[0] / "fixed.onnx").read_bytes()
+    marker = content.find(b"lgnet-sha256")
+    for position in [*np.random.default_rng(0).integers(len(content), size=20), marker, marker + 20]:
+        damaged = bytearray(content)
+        damaged[position] ^= 64
+        (tmp_path / "damaged.onnx").write_bytes(damaged)
+        with pytest.raises(LGNetError, match="damaged"):
+            Predictor(tmp_path / "damaged.onnx")
+
+
+@pytest.mark.parametrize("size", [(30, 70), (100, 230), (400, 900)])
+def test_the_docs_snippet_agrees_with_the_predictor(fixed, size, monkeypatch):
+    folder, found = fixed[0], {}
+    monkeypatch.chdir(folder)
+    Image.open("raw/05.png").resize(size).save("person.jpg")
+    blocks = re.findall(r"```python\n(.*?)```", (REPOSITORY / "docs/prediction.md").read_text(), re.DOTALL)
+    exec(next(block for block in blocks if "onnxruntime" in block), found)
+    assert np.ravel(found["probabilities"]) == pytest.approx(
+        probabilities("fixed.onnx", ["person.jpg"])[0], abs=1e-5
+    )
+    assert found["present"] == Predictor("fixed.onnx").predict("person.jpg").present
 
 
 def test_fixed_boxes_need_only_onnxruntime(demo_model, demo_images, tmp_path):

@@ -6,18 +6,30 @@ import h5py
 import numpy as np
 import pytest
 import safetensors.numpy
-import safetensors.torch
-import torch
 from safetensors import safe_open
 
-from lgnet import Predictor, modelfile, settings
-from lgnet.boxes import iou
-from lgnet.card import read_model_header
+from lgnet import Predictor, settings
+from lgnet.artefacts import Artefact, ImageStore
+from lgnet.index import Index
+from lgnet.modelfile import load_model
 from lgnet.network import GlobalBranch
+from lgnet.proposals import Proposer
+from lgnet.records import read_records
+from lgnet_trainer.checkpoint import load_checkpoint
+from lgnet_trainer.steps import make_optimiser
+from support import REPOSITORY, make_workspace, run
 
 ARRAYS = {
     "images": {"bytes": "uint8", "lengths": "int64"},
-    "index": {"names": "uint8", "labels": "int8", "splits": "int8", "people": "int32", "contents": "int32"},
+    "index": {
+        "names": "uint8",
+        "labels": "int8",
+        "splits": "int8",
+        "people": "int32",
+        "contents": "int32",
+        "twins": "int32",
+        "digests": "uint64",
+    },
     "proposals": {"boxes": "float32", "scores": "float32", "counts": "int16"},
     "cams": {"boxes": "float32", "logits": "float32"},
     "affinity": {"affinity": "float16", "logits": "float32"},
@@ -29,7 +41,7 @@ def test_hdf5_layout(finished, kind):
     with h5py.File(finished / f"data/own/{kind}.h5", locking=False) as file:
         assert {name: array.dtype.name for name, array in file.items()} == ARRAYS[kind] | {"header": "uint8"}
         header = json.loads(np.asarray(file["header"]).tobytes())
-        assert (file.attrs["format_version"], header["format_version"], header["kind"]) == (2, 2, kind)
+        assert (file.attrs["format_version"], header["format_version"], header["kind"]) == (3, 3, kind)
     assert set(header["lineage"][kind]) == {"algorithm", "settings", "overridden", "recipe", "fingerprint"}
 
 
@@ -48,28 +60,55 @@ def test_model_layout(finished):
         card = json.loads(file.metadata()["lgnet"])["details"]["card"]
     assert (
         " ".join(card)
-        == "attributes groups thresholds global_branch local_branch cams affinity proposals usual_boxes"
+        == "attributes groups thresholds global_branch local_branch cams affinity proposals usual_boxes "
+        "likeliest_in_group unlearnt"
     )
 
 
-def test_a_version_1_model_is_guided_by_each_images_own_box(finished, tmp_path):
-    """Version 1 had no usual boxes and no power."""
-    path = finished / "data/own/model.safetensors"
-    tensors, header = safetensors.torch.load_file(path), read_model_header(path)
-    card = header.details["card"]
-    del card["usual_boxes"]
-    card["affinity"] = {"measure": "iou"}
-    text = json.dumps(
-        json.loads(header.sealed(modelfile._content_hash(tensors)).dumps()) | {"format_version": 1}
-    )
-    safetensors.torch.save_file(tensors, tmp_path / "old.safetensors", {"lgnet": text})
+@pytest.fixture(params=[1, 2])
+def released(request):
+    """The files that the release with this format really wrote. tests/formats/record.py made them."""
+    return REPOSITORY / "tests/formats" / str(request.param)
 
-    predictor = Predictor(tmp_path / "old.safetensors")
-    prepared = predictor.prepare(finished / "raw/00.png")
-    outputs = predictor.run([prepared])
-    overlaps = iou(torch.tensor(outputs["boxes"][0]), torch.tensor(prepared.inputs["proposals"])).numpy()
-    assert overlaps.sum(1).all()
-    assert outputs["affinity"][0] == pytest.approx(overlaps / overlaps.sum(1, keepdims=True), abs=1e-3)
+
+@pytest.mark.parametrize("name", ["model.safetensors", "model.onnx", "exported again"])
+def test_a_released_model_predicts_as_it_did(released, name, monkeypatch, tmp_path):
+    model = released / name
+    if name == "exported again":
+        model = tmp_path / "new.onnx"
+        run(tmp_path, "lgnet", "export", released / "model.safetensors", "-o", model)
+    # EdgeBoxes differs a little between CPUs, so the stored proposals stand in for it.
+    proposals = iter(Artefact(released / "proposals.h5").read("boxes"))
+    monkeypatch.setattr(Proposer, "__call__", lambda *_: (next(proposals), None))
+    predictor, images = Predictor(model), ImageStore(Artefact(released / "images.h5"))
+    expected = [prediction for _, prediction in read_records(released / "predictions.jsonl")]
+    assert len({tuple(prediction.present) for prediction in expected}) > 3
+    for row, then in enumerate(expected):
+        now = predictor.predict(images[row])
+        assert now.present == then.present
+        for attribute, found in then.attributes.items():
+            assert now[attribute].probability == pytest.approx(found.probability, abs=1e-3)
+            assert now[attribute].box == pytest.approx(found.box, abs=0.1)
+
+
+def test_released_stage_files_and_checkpoints_open_whole(released):
+    for kind, arrays in ARRAYS.items():
+        stored = Artefact(released / f"{kind}.h5")
+        lengths = {len(stored.read(name)) for name in arrays.keys() - {"bytes", "names", "twins", "digests"}}
+        assert (stored.header.kind, lengths) == (kind, {24})
+    index = Index.read(Artefact(released / "index.h5"))
+    assert (index.attributes[0], index.names[-1], index.leaks()["bytes"]) == ("Hat", "23.jpg", 0)
+    branch = load_model(released / "stage1.safetensors").global_branch.requires_grad_()
+    trained = branch.linear.weight.clone()
+    parts = {"branch": branch, "optimiser": make_optimiser(branch, settings.Stage1())}
+    assert load_checkpoint(released / "checkpoint.pt", parts)["step"] == 2
+    assert not branch.linear.weight.equal(trained)
+
+
+def test_scores_say_that_a_released_model_has_no_record_of_its_images(released, tmp_path):
+    make_workspace(tmp_path, count=8)
+    arguments = ["evaluate", released / "model.safetensors", "--root=raw", "--set=evaluate.resamples=20"]
+    assert "has no record of its training images" in run(tmp_path, "lgnet", *arguments).output
 
 
 def test_the_default_backbones_layers_keep_their_names():

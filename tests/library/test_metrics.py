@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import average_precision_score
 
-from lgnet.metrics import Scorer, decide, intervals, resample
+from lgnet.metrics import Scorer, decide, intervals, one_per_group, resample
 from lgnet.scoring import calibration_error
 
 
@@ -33,6 +33,7 @@ def test_scores_on_paper():
             "f1_per_image": 100 * (2 / 3 + 2 / 3 + 1) / 4,
             "mAP": 100 * (1 + (1 / 2 + 2 / 3) / 2) / 2,
             "common_mAP": None,
+            "pooled_f1": 75,  # 3 hits, of 4 true and 4 predicted
         }
     )
 
@@ -96,6 +97,26 @@ def test_copies_of_a_person_do_not_narrow_the_interval():
 def test_a_group_has_exactly_one_attribute():
     probabilities = np.array([[0.3, 0.4, 0.3, 0.2], [0.5, 0.5, 0, 0.1]])
     assert decide(probabilities, 0.2, [[0, 1, 2]]).astype(int).tolist() == [[0, 1, 0, 1], [1, 0, 0, 0]]
+
+
+def test_a_group_goes_by_its_thresholds():
+    probabilities, groups = np.array([[0.2, 0.7, 0.1], [0.05, 0.9, 0.05]]), [[0, 1, 2]]
+    assert decide(probabilities, [0.1, 0.7, 0.2], groups).argmax(1).tolist() == [0, 1]
+    assert decide(probabilities, 0.8, groups).astype(int).tolist() == [[0, 0, 0], [0, 1, 0]]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_scaled_thresholds_always_leave_exactly_one(seed):
+    random, groups = np.random.default_rng(seed), [[0, 1, 2, 3]]
+    probabilities = np.vstack([random.dirichlet(np.ones(4), 500), np.full(4, 0.25)]).astype(np.float32)
+    for thresholds in (random.random(4), np.ones(4)):
+        assert (decide(probabilities, one_per_group(thresholds, groups), groups).sum(1) == 1).all()
+
+
+def test_a_perfect_model_of_one_rare_attribute_has_a_pooled_f1_of_100():
+    labels = [[1]] + [[0]] * 9
+    scores = scorer(labels, np.array(labels, float)).scores()
+    assert (scores["f1"], scores["pooled_f1"]) == pytest.approx((10, 100))
 
 
 def test_calibration_error_on_paper():

@@ -127,3 +127,12 @@ def test_the_local_branch_compiles_as_one_graph(head):
     branch, pixels, boxes, weights = example(head, "both")
     compiled = torch.compile(branch, backend="eager", fullgraph=True)
     assert_close(compiled(pixels, WHOLE, boxes, weights), branch(pixels, WHOLE, boxes, weights))
+
+
+def test_the_roi_head_compiles_when_it_works_in_parts(monkeypatch):
+    monkeypatch.setattr(network, "ROI_CELLS", 1)
+    branch, pixels, boxes, weights = example("roi", "both")
+    torch.compiler.reset()
+    found = torch.compile(branch.train(), backend="aot_eager")(pixels, WHOLE, boxes, weights).pooled()
+    found.sum().backward()
+    assert all(parameter.grad.isfinite().all() for parameter in branch.parameters())

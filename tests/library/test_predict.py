@@ -53,9 +53,7 @@ def test_boxes_are_in_the_callers_pixels(demo_model, demo_images):
     assert predictor.predict_frame(frame, []) == []
 
 
-@pytest.mark.parametrize(
-    "box", [(50, 50, 20, 90), (400, 0, 500, 90), (0.1, 0.1, 0.5, 0.9), (1, 2, 3), (0, 0, np.nan, 5), 7]
-)
+@pytest.mark.parametrize("box", [(50, 50, 20, 90), (0.1, 0.1, 0.5, 0.9), (1, 2, 3), (0, 0, np.nan, 5), 7])
 def test_bad_person_boxes_are_refused(predictor, box):
     with pytest.raises(LGNetError, match="box"):
         predictor.predict_frame(np.zeros((200, 300, 3), np.uint8), [box])
@@ -146,3 +144,45 @@ def test_an_unreadable_image_fails_the_command_but_not_the_rest(folder, demo_mod
     assert len(list(read_records(folder / "out.jsonl"))) == 3
     run(folder, "lgnet", "predict", demo_model, "absent.jpg", "-o", "out.jsonl", fails=True)
     assert len(list(read_records(folder / "out.jsonl"))) == 3
+
+
+@pytest.mark.parametrize("box", [(400, 0, 500, 90), (-90, -50, -10, -5), (300, 20, 300, 90), (0, 0, 0, 0)])
+def test_a_box_outside_the_frame_spoils_no_other(predictor, demo_images, box):
+    frame = Image.new("RGB", (300, 200))
+    frame.paste(Image.open(demo_images[1]))
+    outside, inside = predictor.predict_frame(frame, [box, (0, 0, 64, 128)])
+    assert (outside.in_frame, outside.present) == (False, [])
+    assert inside == predictor.predict(demo_images[1])
+
+
+def test_one_lazy_pil_image_may_stand_many_times_in_a_batch(predictor, tmp_path):
+    Image.effect_noise((600, 900), 50).save(tmp_path / "large.png")
+    for _ in range(10):
+        assert len(predictor.predict_batch([Image.open(tmp_path / "large.png")] * 8)) == 8
+
+
+def test_a_group_obeys_a_given_threshold(finished):
+    model, image = finished / "data/own/model.safetensors", finished / "raw/00.png"
+    likeliest = max(
+        found.probability for name, found in Predictor(model).predict(image).attributes.items() if "=" in name
+    )
+    for threshold, count in ((likeliest - 0.01, 1), (likeliest + 0.01, 0)):
+        assert (
+            sum("=" in name for name in Predictor(model, threshold=threshold).predict(image).present) == count
+        )
+
+
+def test_a_folder_gives_every_image_and_counts_what_it_leaves_out(folder, demo_model):
+    (folder / "elsewhere").mkdir()
+    for name, form in (("crops/c.jfif", "JPEG"), ("crops/d.jpe", "JPEG"), ("elsewhere/e.avif", "AVIF")):
+        Image.open(folder / "crops/a.PNG").save(folder / name, form)
+    (folder / "crops/f.heic").touch()
+    (folder / "crops/linked").symlink_to(folder / "elsewhere")
+    (folder / "elsewhere/loop").symlink_to(folder / "crops")
+    result = run(folder, "lgnet", "predict", demo_model, "crops", "--format=jsonl")
+    names = [json.loads(line)["image"] for line in result.stdout.splitlines()]
+    assert names == [
+        f"crops/{name}" for name in ("a.PNG", "c.jfif", "d.jpe", "below/[b].png", "linked/e.avif")
+    ]
+    assert "Left out 2 files" in result.stderr
+    assert "1 .heic" in result.stderr

@@ -99,3 +99,29 @@ def test_only_evidence_for_an_attribute_is_drawn_red(tmp_path, values, red):
     draw_sheet([replace(tile, heat=(np.array([values]), (0, 0, 1, 1)))], tmp_path / "map.png", "")
     pixels = decode((tmp_path / "map.png").read_bytes()).astype(int)
     assert (pixels[..., 0] - pixels[..., 1] > 30).any() == red
+
+
+def test_a_value_finds_its_category_and_an_opposite_is_never_offered():
+    names = ["Female", "top colour=red", "top colour=blue", "shoes=blue"]
+    assert parse_query("red -top colour=blue female", names) == {
+        names[1]: True,
+        names[2]: False,
+        names[0]: True,
+    }
+    for text, message in (("blue", "top colour=blue or shoes=blue"), ("male", "'-Female'")):
+        with pytest.raises(LGNetError, match=message):
+            parse_query(text, names)
+
+
+def test_a_term_that_names_a_folder_stays_a_term_and_o_is_the_output(workspace):
+    (workspace / "hat").mkdir()
+    arguments = ["search", "data/own/model.safetensors", "raw", "hat", "-Logo", "-o", "found.png"]
+    assert run(workspace, "lgnet", *arguments).stdout.split()[:4] == ["rank", "score", "Hat", "Logo"]
+    assert (workspace / "found.png").exists()
+
+
+def test_search_says_when_nothing_passes(finished):
+    arguments = ["search", "data/own/model.safetensors", "raw", "load=one load=two", "--top=1"]
+    result = run(finished, "lgnet", *arguments)
+    assert "No match" in result.stderr
+    assert " no " in result.stdout

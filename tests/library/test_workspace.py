@@ -1,9 +1,12 @@
+import os
 import pickle
 import shutil
+from contextlib import chdir
 
 import h5py
 import numpy as np
 import pytest
+from click.testing import CliRunner
 from filelock import FileLock
 
 from lgnet import provenance
@@ -11,7 +14,7 @@ from lgnet import workspace as workspace_module
 from lgnet.artefacts import Artefact, write_artefact
 from lgnet.card import read_model_header
 from lgnet.stages import KINDS
-from support import SMALL_PARAMS, run, run_stages
+from support import PROGRAMS, SMALL_PARAMS, follow, run, run_stages
 
 
 def flip_a_bit(path, position):
@@ -53,7 +56,7 @@ def test_a_run_keeps_its_files_apart_and_reuses_the_rest(workspace):
     error = run(
         workspace, "lgnet-train", "stage2", "--run=low", "--set=cams.threshold=0.1", fails=True
     ).output
-    assert "`lgnet-pipeline cams --dataset own --run low`, then `lgnet-pipeline affinity" in error
+    assert "cams --dataset own --run low --set cams.threshold=0.1`, then `lgnet-pipeline affinity" in error
     run_stages(workspace, "--run=low", "--set=cams.threshold=0.1", start="proposals")
     run(workspace, "lgnet-pipeline", "cams", "--run=both", "--set=cams.threshold=0.1")
     run_stages(workspace, "--run=both", "--set=stage2.head=roi", start="affinity")
@@ -155,3 +158,49 @@ def test_a_run_prefers_an_exact_match_to_the_base_folders_override(workspace):
         Artefact(workspace / "data/own/runs/b/cams.h5").header.lineage["stage1"].settings["stage1.epochs"]
         == 2
     )
+
+
+def test_edited_labels_are_never_passed_over(workspace):
+    labels = workspace / "raw/labels.csv"
+    labels.write_text(labels.read_text().replace(",test,", ",train,", 1))
+    assert "have changed" in run(workspace, "lgnet-train", "stage1", fails=True).output
+    assert "(25 train, 12 val, 11 test)" in run(workspace, "lgnet-pipeline", "inspect", "--count=1").stdout
+    assert "wrote" in run(workspace, "lgnet-train", "stage1").output
+
+
+def test_a_replaced_image_is_noticed_and_the_remedy_keeps_the_indexs_options(workspace):
+    run(workspace, "lgnet-pipeline", "index", "--set=dataset.attributes=[Hat, Logo]")
+    shutil.copy(workspace / "raw/00.png", workspace / "raw/01.png")
+    follow(workspace, run(workspace, "lgnet-pipeline", "inspect", fails=True).output)
+    assert "and 2 attributes" in run(workspace, "lgnet-pipeline", "inspect", "--count=1").stdout
+
+
+@pytest.mark.parametrize("options", [["--set=cams.threshold=0.1"], ["--run=a", "--set=seed=3"]])
+def test_a_remedy_works_when_followed(workspace, options):
+    for _ in range(2):  # the first names what the stale input needs, and the next what follows from that
+        with chdir(workspace):
+            result = CliRunner().invoke(PROGRAMS["lgnet-train"], ["stage2", *options])
+        if not result.exit_code:
+            break
+        follow(workspace, result.output)
+    run(workspace, "lgnet-train", "stage2", *options)
+
+
+def test_training_again_keeps_the_earlier_model(workspace):
+    before = (workspace / "data/own/stage1.safetensors").read_bytes()
+    shutil.rmtree(workspace / "data/own/kept", ignore_errors=True)
+    run(workspace, "lgnet-train", "stage1", "--set=stage1.epochs=1")
+    assert before in [path.read_bytes() for path in workspace.glob("data/own/kept/*")]
+    assert "restored" in run(workspace, "lgnet-train", "stage1").output
+    assert (workspace / "data/own/stage1.safetensors").read_bytes() == before
+
+
+def test_a_run_reuses_files_on_a_drive_without_hard_links(workspace, monkeypatch):
+    def refuse(*_, **__):
+        raise PermissionError(1, "Operation not permitted")
+
+    monkeypatch.setattr(os, "link", refuse)
+    for name in "ab":
+        run(workspace, "lgnet-pipeline", "cams", f"--run={name}", "--set=cams.threshold=0.1")
+    assert len({path.read_bytes() for path in workspace.glob("data/own/runs/[ab]/cams.h5")}) == 1
+    assert (workspace / "data/own/runs/b/cams.h5").exists()

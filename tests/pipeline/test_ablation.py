@@ -1,8 +1,12 @@
 import json
 import re
 import statistics
+from types import SimpleNamespace
+
+import pytest
 
 from lgnet.params import load_params
+from lgnet_pipeline import ablation
 from lgnet_pipeline.ablation import ROWS
 from support import REPOSITORY, run
 
@@ -30,3 +34,15 @@ def test_every_built_in_row_is_another_model():
     assert len(
         {load_params(REPOSITORY / "params.yaml", "own", row).settings for row in ROWS.values()}
     ) == len(ROWS)
+
+
+@pytest.mark.parametrize(
+    ("preset", "left_out"), [("accurate", ["roi"]), ("paper", ["dilation-mixed", "own-boxes", "roi"])]
+)
+def test_plain_ablate_leaves_out_the_rows_that_cannot_run_or_change_nothing(
+    workspace, monkeypatch, preset, left_out
+):
+    monkeypatch.setattr(ablation.subprocess, "run", lambda *_, **__: SimpleNamespace(returncode=1))
+    (workspace / "params.yaml").write_text(f"datasets: {{own: {{root: raw}}}}\npreset: {preset}")
+    output = run(workspace, "lgnet-pipeline", "ablate", fails=True).output
+    assert [name for name in re.findall(r"left out '(.*?)'", output) if name != "dilation-1"] == left_out

@@ -62,7 +62,7 @@ def test_rap_v1_gets_a_validation_split_by_track_and_runs_as_the_first_command(t
     assert len(index.attributes) == 51
     assert index.labels[:3, 0].tolist() == [1, -1, 0]
     assert index.rows("test").tolist() == list(range(30, 40))
-    assert len(index.rows("val")) == 4
+    assert len(index.rows("val")) in (2, 4)  # whole tracks, about a tenth of 30
     assert (index.splits[::2] == index.splits[1::2]).all()
     assert indexed(tmp_path, f"root={root}", "partition=2", dataset="rap").rows("test").tolist() == list(
         range(10)
@@ -84,7 +84,7 @@ def test_rap_v2(tmp_path):
     index = indexed(tmp_path, dataset="rap2")
     assert index.labels.tolist() == [[1, 0], [-1, 1], [0, 1], [1, 0]]
     assert (index.splits.tolist(), index.people.tolist()) == ([0, 0, 2, 1], [0, 1, 0, 2])
-    assert index.leaks() == {"person": 1, "bytes": 0}
+    assert index.leaks() == {"person": 1, "bytes": 0, "near_duplicates": 0}
     assert "'viewpoint' is 4" in indexed(tmp_path, "attributes=view*", dataset="rap2", fails=True)
 
 

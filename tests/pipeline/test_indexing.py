@@ -104,7 +104,7 @@ def test_odd_images_and_one_class_attributes_pass_every_stage(tmp_path):
     )
     run_stages(tmp_path, stop="stage2")
     output = run(tmp_path, "lgnet-train", "evaluate").output
-    assert "never, always, blank" in output
+    assert "never, always\n" in output
     assert "NaN" not in (tmp_path / "reports/own/metrics.json").read_text()
     assert "nan" not in output
 

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from lgnet.params import load_params
@@ -22,7 +24,7 @@ def test_init_lists_one_dataset_with_its_resolved_root(tmp_path, name):
 
 
 def test_init_never_overwrites(tmp_path):
-    files = {"params.yaml": "datasets: {own: {root: x}}", "dvc.yaml": "stages: {}", ".gitignore": "mine"}
+    files = {"params.yaml": "datasets: {own: {root: x}}", "dvc.yaml": "stages: {}"}
     for name, text in files.items():
         (tmp_path / name).write_text(text)
     assert "differs from" in run(tmp_path, "lgnet-pipeline", "init", ".").output
@@ -41,10 +43,37 @@ def test_init_refuses_a_wrong_root_before_writing(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize(("place", "uses_git"), [(".", True), ("below", True), ("ignored/w", False)])
-def test_init_within_git(tmp_path, place, uses_git):
+@pytest.mark.parametrize(("place", "own_git"), [(".", True), ("below", False), ("ignored/w", True)])
+def test_init_within_git(tmp_path, place, own_git):
     shell(tmp_path, "git", "init")
     (tmp_path / ".git/info/exclude").write_text("ignored/\n")
     run(tmp_path, "lgnet-pipeline", "init", place)
-    assert ("no_scm" not in (tmp_path / place / ".dvc/config").read_text()) == uses_git
+    assert (tmp_path / place / ".git").exists() == own_git
+    assert "no_scm" not in (tmp_path / place / ".dvc/config").read_text()
     assert "evaluate@demo" in shell(tmp_path / place, "dvc", "stage", "list")
+
+
+def test_git_takes_no_images_whatever_the_gitignore_held(workspace):
+    shell(workspace, "git", "init")
+    (workspace / ".gitignore").write_text("# build metadata")
+    run(workspace, "lgnet-pipeline", "init", ".")
+    run(workspace, "lgnet-pipeline", "inspect", "--count=1")
+    shell(workspace, "git", "add", "-A")
+    tracked = shell(workspace, "git", "ls-files")
+    assert "params.yaml" in tracked
+    assert not re.findall(r"\S+\.(?:h5|png|html|safetensors)", tracked)
+    assert (workspace / ".gitignore").read_text().startswith("# build metadata\n")
+
+
+def test_init_is_ready_only_if_it_finds_the_labels(tmp_path):
+    (tmp_path / "crops").mkdir()
+    output = run(tmp_path, "lgnet-pipeline", "init", "w", "--root=crops", "--preset=demo").output
+    assert ("holds no annotations" in output, "ready" in output) == (True, False)
+    (tmp_path / "crops/May.xlsx").touch()
+    output = run(tmp_path, "lgnet-pipeline", "init", "w", "--root=crops").output
+    assert ("holds no annotations" in output, "ready" in output) == (False, True)
+
+
+def test_a_dvc_yaml_with_windows_line_ends_is_ours(tmp_path):
+    (tmp_path / "dvc.yaml").write_text((REPOSITORY / "dvc.yaml").read_text(), newline="\r\n")
+    assert "differs" not in run(tmp_path, "lgnet-pipeline", "init", ".").output

@@ -12,7 +12,7 @@ from lgnet.images import decode
 from lgnet.proposals import Proposer
 from lgnet.settings import Proposals
 from lgnet_pipeline.cluster import connect
-from support import ENVIRONMENT, run, shell, wait_for
+from support import ENVIRONMENT, run, shell, wait_for, write_csv
 
 PATH = "data/own/proposals.h5"
 STALL = """
@@ -120,3 +120,21 @@ def test_an_image_that_crashes_or_hangs_is_named_and_the_rest_is_kept(workspace,
     assert len(list(workspace.glob("data/own/work/proposals/*/*.npz"))) >= 20
     run(workspace, *command[:3])
     assert (workspace / PATH).read_bytes() == (finished / PATH).read_bytes()
+
+
+def test_workers_that_die_on_every_image_blame_none(workspace):
+    environment = with_fault(workspace, "pass")
+    with (workspace / "hook/sitecustomize.py").open("a") as hook:
+        hook.write("worker.decode = lambda data: os._exit(1)\n")
+    write_csv(workspace / "raw/labels.csv", [["image", "hat"], ["00.png", 1]])
+    run(workspace, "lgnet-pipeline", "index")
+    output = shell(workspace, "lgnet-pipeline", "proposals", environment=environment, fails=True)
+    assert "lack of memory" in output
+    assert ".png" not in output
+
+
+def test_a_missing_forest_is_called_missing(workspace):
+    output = run(
+        workspace, "lgnet-pipeline", "proposals", "--set=proposals.forest=gone.yml", fails=True
+    ).output
+    assert "There is no forest file gone.yml" in output

@@ -1,6 +1,7 @@
 from contextlib import chdir
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -16,6 +17,7 @@ from lgnet.params import load_params
 from lgnet.settings import Stage2, Training
 from lgnet.stages import KINDS
 from lgnet.workspace import Workspace
+from lgnet_trainer import batches
 from lgnet_trainer.augment import random_view
 from lgnet_trainer.batches import Batches, Request
 from lgnet_trainer.schedule import Schedule
@@ -33,7 +35,7 @@ def data(finished):
 def test_stored_logits_boxes_and_affinities_equal_live_ones(data, finished, mirrored):
     rows = np.arange(48)[::-1]
     batch = data[Request(rows, np.full(48, mirrored))]
-    with exact_inference():
+    with exact_inference(torch.device("cpu")):
         live = load_model(finished / "data/own/model.safetensors")(batch["canvas"], batch["proposals"])
     boxes = Artefact(finished / "data/own/cams.h5").take("boxes", rows)[:, int(mirrored)]
     assert_close(batch["global_logits"], live.global_logits, atol=1e-4, rtol=0)
@@ -95,3 +97,14 @@ def test_the_papers_schedule_drops_after_20_and_40_epochs():
         np.arange(20), Training(epochs=50, batch=2, schedule="step"), 0, Team(torch.device("cpu"))
     )
     assert [schedule.rate(step) for step in (0, 199, 200, 399, 400)] == pytest.approx([1, 1, 0.1, 0.1, 0.01])
+
+
+@pytest.mark.parametrize(("free", "workers"), [(2**40, 12), (64_000_000, 4), (1_000_000, 0)])
+def test_readers_fit_into_shared_memory_and_unpinned_copies_wait(data, monkeypatch, free, workers):
+    used, tensor = {}, SimpleNamespace(to=lambda device, non_blocking: non_blocking)
+    monkeypatch.setattr(batches, "cores", lambda: 64)
+    monkeypatch.setattr(batches, "shared_memory", lambda: free, raising=False)
+    monkeypatch.setattr(batches, "DataLoader", lambda _, **options: used.update(options) or [{"a": tensor}])
+    request = Request.plain(np.arange(144) % 48)  # 3.7 MB
+    assert list(data.stream([request], torch.device("mps"))) == [{"a": False}]
+    assert used["num_workers"] == workers

@@ -5,9 +5,10 @@ import pytest
 import torch
 
 from lgnet.index import Index
+from lgnet.metrics import decide
 from lgnet.scoring import calibration_error
 from lgnet.settings import Stage1, Stage2
-from lgnet_trainer.calibration import calibrate, fit_thresholds, threshold_rule
+from lgnet_trainer.calibration import calibrate, fit_thresholds, make_room_for_rare, threshold_rule
 from lgnet_trainer.loss import weighted_loss, weighting_offset
 
 
@@ -32,7 +33,7 @@ def simulate(val):
     odds = 2 * random.normal(size=(5000 + val, 5)) + [0, -1, -2, -3, -8]
     labels = (random.random(odds.shape) < 1 / (1 + np.exp(-odds))).astype(np.int8)
     splits, nobody = np.repeat([0, 1], [5000, val]), np.full(len(odds), -1)
-    index = Index(list("abcde"), [], list(range(5)), "", [], labels, splits, nobody, nobody)
+    index = Index(list("abcde"), [], list(range(5)), "", [], labels, splits, *[nobody] * 4)
     return index, torch.tensor(odds).float()
 
 
@@ -82,3 +83,27 @@ def test_the_level_for_f1_is_half_the_f1_and_has_a_floor():
     half_found = fit_thresholds(np.array([[0.9, 0.1]] * 2), labels, rates, [], 1e9)
     assert half_found == pytest.approx([1 / 3] * 2)
     assert fit_thresholds(np.zeros((2, 2)), labels, rates, [], 1e9) == pytest.approx([0.25] * 2)
+
+
+def test_images_without_positives_do_not_lower_the_level():
+    labels = np.array([[1]] + [[0]] * 9)
+    assert fit_thresholds(labels * 0.98 + 0.01, labels, np.array([0.1]), [], 1e9) == pytest.approx([0.5])
+
+
+def test_a_rare_member_wins_as_often_as_it_occurs_on_new_images():
+    """The model gives the rare member a third of its due, and never makes it the likeliest."""
+    random, rates = np.random.default_rng(0), np.array([0.03, 0.97])
+    rare = random.beta(0.5, 50, 4000)
+    probabilities = np.stack([rare, 1 - rare], axis=1)
+    labels = (random.random(2000) < 3 * rare[:2000])[:, None] == [True, False]
+    thresholds = fit_thresholds(probabilities[:2000], labels.astype(int), rates, [[0, 1]], 2)
+    present = decide(probabilities[2000:], thresholds, [[0, 1]])
+    assert (present.sum(1) == 1).all()
+    assert present[:, 0].mean() == pytest.approx(0.03, rel=0.3)
+
+
+def test_a_sure_model_is_not_made_to_fill_a_quota():
+    rare = np.array([0.99] * 2 + [1e-4] * 198)
+    probabilities = np.stack([rare, 1 - rare], axis=1)
+    thresholds = make_room_for_rare(probabilities, np.array([0.05, 0.95]), np.array([0.2, 0.7]))
+    assert (probabilities / thresholds).argmax(1).tolist() == [0] * 2 + [1] * 198

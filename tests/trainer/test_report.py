@@ -20,6 +20,8 @@ def browser():
 
 def test_the_report_in_a_browser_with_markup_in_every_name(browser, tmp_path):
     make_workspace(tmp_path, name='"><img src=x onerror="window.ran=1">{}.png', attributes=MARKUP)
+    header, *rows = (tmp_path / "raw/labels.csv").read_text().splitlines()
+    (tmp_path / "raw/labels.csv").write_text("\n".join([f"{header},<i>never", *(f"{row},0" for row in rows)]))
     run_stages(tmp_path)
     run(tmp_path, "lgnet-pipeline", "inspect")
     metrics = json.loads((tmp_path / "reports/own/metrics.json").read_text())["lgnet"]["test"]
@@ -37,8 +39,9 @@ def test_the_report_in_a_browser_with_markup_in_every_name(browser, tmp_path):
     assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
 
     assert page.locator("[data-metric=f1] b").nth(1).inner_text() == f"{metrics['f1']:.1f}"
+    assert "<i>never" in metrics["constant"]
     assert all(name in page.locator("#constant").inner_text() for name in metrics["constant"])
-    assert page.locator("#attributes .bars").count() == 9
+    assert page.locator("#attributes .bars").count() == 10
     assert page.locator("svg").count() == 4
     picture, box = (page.locator(f".picture {part}").first.bounding_box() for part in ("img", "span"))
     assert picture["x"] - 1 <= box["x"] < box["x"] + box["width"] <= picture["x"] + picture["width"] + 1

@@ -240,3 +240,22 @@ def test_a_model_trained_on_a_gpu_predicts_alike_on_both_devices(workspace, head
     )
     for name, found in on_cpu.attributes.items():
         assert on_gpu[name].probability == pytest.approx(found.probability, abs=1e-3)
+
+
+@pytest.mark.parametrize("preset", ["fast", "accurate"])
+def test_the_real_presets_train_and_predict(tmp_path, preset):
+    """From random weights, as tests download nothing."""
+    make_workspace(tmp_path, count=16)
+    (tmp_path / "params.yaml").write_text(
+        f"datasets: {{own: {{root: raw}}}}\npreset: {preset}\nevaluate: {{resamples: 20}}\n"
+        "stage1: {weights: random, epochs: 1}\nstage2: {weights: random, epochs: 4, thresholds: plain}"
+    )
+    run_stages(tmp_path)
+    history = read_model_header(tmp_path / MODEL).details["training"]["history"]
+    assert history[-1]["train_loss"] < history[0]["train_loss"]
+    run(tmp_path, "lgnet", "evaluate", MODEL, "-o", "live.json")
+    live, stored = (
+        json.loads((tmp_path / name).read_text()) for name in ("live.json", "reports/own/metrics.json")
+    )
+    for key in ("mA", "f1", "calibration_error"):
+        assert live[key] == pytest.approx(stored["lgnet"]["test"][key], abs=0.05)
