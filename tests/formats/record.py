@@ -15,13 +15,15 @@ from lgnet_pipeline.readers.demo import draw
 PARAMS = """datasets:
   own:
     root: raw
+    val_share: 0.35
+    test_share: 0.1
 preset: demo
 seed: 0
 cams: {}
 affinity: {}
 proposals: {count: 8}
-stage1: {epochs: 30, batch: 6}
-stage2: {epochs: 10, batch: 6}
+stage1: {epochs: 80, batch: 6}
+stage2: {epochs: 80, batch: 6, f1_weight: 20}
 evaluate: {resamples: 20}
 """
 STOP_AT_CHECKPOINT = """

@@ -108,7 +108,8 @@ torch.backends.cuda.matmul.fp32_precision = "tf32"
 torch.backends.mkldnn.conv.fp32_precision = "bf16"
 with torch.autocast("cpu", torch.bfloat16):
     assert Predictor(sys.argv[2]).predict(sys.argv[1]) == expected
-assert (torch.backends.cuda.matmul.fp32_precision, torch.backends.mkldnn.conv.fp32_precision) == ("tf32", "bf16")
+assert torch.backends.cuda.matmul.fp32_precision == "tf32"
+assert torch.backends.mkldnn.conv.fp32_precision == "bf16"
 print(not any(rule[2] is Image.DecompressionBombWarning for rule in warnings.filters))
 """
 

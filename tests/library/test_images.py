@@ -67,6 +67,7 @@ def test_other_files_are_refused(data, message):
 
 
 @pytest.mark.parametrize("side", [9000, 12_000, 60_000])
+@pytest.mark.filterwarnings("ignore:Image size")
 def test_the_pixel_limit_is_checked_before_decoding(side):
     data = encoded(
         Image.new("L", (1, 1))

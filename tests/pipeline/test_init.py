@@ -68,10 +68,10 @@ def test_git_takes_no_images_whatever_the_gitignore_held(workspace):
 def test_init_is_ready_only_if_it_finds_the_labels(tmp_path):
     (tmp_path / "crops").mkdir()
     output = run(tmp_path, "lgnet-pipeline", "init", "w", "--root=crops", "--preset=demo").output
-    assert ("holds no annotations" in output, "ready" in output) == (True, False)
+    assert ("holds no annotations" in output, "is ready" in output) == (True, False)
     (tmp_path / "crops/May.xlsx").touch()
     output = run(tmp_path, "lgnet-pipeline", "init", "w", "--root=crops").output
-    assert ("holds no annotations" in output, "ready" in output) == (False, True)
+    assert ("holds no annotations" in output, "is ready" in output) == (False, True)
 
 
 def test_a_dvc_yaml_with_windows_line_ends_is_ours(tmp_path):

@@ -12,7 +12,7 @@ from lgnet.index import UNKNOWN
 _YES = (
     "1 yes y true wahr vrai verdadero verdadeiro vero waar истина ja oui si sí sì sim да tak evet 是 有 はい"
 )
-_NO = "0 no n false falsch faux falso onwaar ложь nein nee nej non não нет nie hayir 否 无 無 いいえ"
+_NO = "0 no n false falsch faux falso onwaar ложь nein nee nej non não нет nie hayir 否 无 無 いいえ ✗ ✘ ❌"
 TICKS = frozenset("x✓✔☑✅√")
 BLANKS = ("", "-")
 _UNKNOWN = (*BLANKS, "?", "unknown", "na", "n/a", "#n/a", "nan", "null", "undefined", "__undefined__")
@@ -32,7 +32,7 @@ SPLIT_WORDS = {
 
 def token(cell: str) -> str:
     """A cell without what does not change its meaning: letter case, extra spaces, the zeros of 1.00."""
-    text = unicodedata.normalize("NFKC", cell).casefold().replace("\u2212", "-")
+    text = unicodedata.normalize("NFKC", cell).casefold().replace("\u2212", "-").replace("\u00d7", "x")
     text = " ".join(text.replace("\0", "").replace("\ufe0f", "").split())
     return re.sub(r"^\+?(-?\d+)(\.0*|,0{1,2})?(e\+?0+)?$", r"\1", text)
 

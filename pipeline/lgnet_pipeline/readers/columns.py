@@ -84,7 +84,7 @@ class Column:
         rare = sum(self.others.values()) <= max(1, 0.05 * sum(self.known.values()))
         if any(map(is_number, self.others)) and not (rare and len(answers) == 2 and not self._has_code()):
             return self._numbers(named)
-        if set(self.others) <= TICKS and not ("x" in self.others and 1 in answers):
+        if set(self.others) <= TICKS and not ("x" in self.others and (1 in answers or len(self.others) > 1)):
             return self._yes_or_no(dict.fromkeys(self.others, 1))
         if len(answers) == 2 or (answers and rare and not set(self.others) <= TICKS):
             return self._yes_or_no({})

@@ -55,7 +55,8 @@ def read_table(file: Path, settings: Dataset, name: str) -> Table:
         )
     layout, read = layouts[sheets[0]]
     header = layout.header or _given_names(file, layout, settings)
-    table = Table(file, [" ".join(cell.split()) for cell in header], layout.image, [], [], not layout.header)
+    names = [" ".join(cell.removeprefix("# ").split()) for cell in header]  # NumPy starts a header with "# "
+    table = Table(file, names, layout.image, [], [], not layout.header)
     for number, row in below(header, (row for row in read() if row[0] > layout.above)):
         table.rows.append(row)
         table.origins.append(f"{name} row {number}")
