@@ -23,7 +23,7 @@ cams: {}
 affinity: {}
 proposals: {count: 8}
 stage1: {epochs: 80, batch: 6}
-stage2: {epochs: 80, batch: 6, f1_weight: 20}
+stage2: {epochs: 20, batch: 6, thresholds: plain}
 evaluate: {resamples: 20}
 """
 STOP_AT_CHECKPOINT = """
