@@ -7,8 +7,8 @@ from pathlib import Path
 
 import click
 
-from lgnet.commands import keep_freed_memory
-from lgnet.errors import LGNetError
+from lgnet.base.errors import LGNetError
+from lgnet.cli.program import keep_freed_memory
 from timing import folder_argument, weights_option
 
 _COMMANDS = {

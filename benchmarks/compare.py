@@ -12,12 +12,12 @@ import numpy as np
 import torch
 
 from lgnet import Predictor
-from lgnet.artefacts import Artefact, ImageStore
-from lgnet.comparison import COMPARED, Outcome, differences
-from lgnet.console import percent, print_table
-from lgnet.index import Index
-from lgnet.metrics import Scorer, decide, one_per_group, resample
-from lgnet.settings import Stage1
+from lgnet.base.console import percent, print_table
+from lgnet.config.settings import Stage1
+from lgnet.evaluation.metrics import Scorer, decide, one_per_group, resample
+from lgnet.evaluation.paired import COMPARED, Outcome, differences
+from lgnet.store.hdf5 import Artefact, ImageStore
+from lgnet.store.index import Index
 from lgnet_trainer.calibration import calibrate
 
 STORED = Path(__file__).parent / "pa100k-2k" / "baseline.json"
@@ -35,12 +35,11 @@ def decided(probabilities: np.ndarray, thresholds: tuple[float, ...], groups: li
     return {rule: (probabilities, decide(probabilities, values, groups)) for rule, values in rules.items()}
 
 
-def baseline(index: Index, path: Path) -> Decided:
-    stored = json.loads(path.read_bytes())
-    by_name = {Path(name).name: logits for name, logits in stored["logits"].items()}
+def baseline(index: Index, attributes: list[str], stored: dict[str, list[float]]) -> Decided:
+    by_name = {Path(name).name: logits for name, logits in stored.items()}
     val, test = ([Path(index.names[row]).name for row in index.rows(split)] for split in ("val", "test"))
-    if stored["attributes"] != index.attributes or {*val, *test} != set(by_name):
-        raise click.UsageError(f"{path} is from other images or attributes than this dataset's.")
+    if attributes != index.attributes or {*val, *test} != set(by_name):
+        raise click.UsageError("The baseline is from other images or attributes than this dataset's.")
     val_logits, logits = (torch.tensor([by_name[name] for name in names]) for names in (val, test))
     fusion, thresholds, _ = calibrate(index, val_logits, None, Stage1())
     as_published = {"0.5, uncalibrated": (logits.numpy(), logits.numpy() >= 0)}
@@ -61,9 +60,12 @@ def ours(index: Index, images: ImageStore, model: Path) -> Decided:
 def main(data: Path, models: tuple[Path, ...], stored: Path) -> None:
     index, images = Index.read(Artefact(data / "index.h5")), ImageStore(Artefact(data / "images.h5"))
     labels, people = index.labels[index.rows("test")], index.people[index.rows("test")]
-    runs = {"baseline": baseline(index, stored)} | {
-        str(model): ours(index, images, model) for model in models
+    content = json.loads(stored.read_bytes())
+    baselines = {
+        f"baseline, {epoch}": baseline(index, content["attributes"], logits)
+        for epoch, logits in content["logits"].items()
     }
+    runs = baselines | {str(model): ours(index, images, model) for model in models}
 
     outcomes = {}
     for name, rules in runs.items():
@@ -74,11 +76,12 @@ def main(data: Path, models: tuple[Path, ...], stored: Path) -> None:
     print_table(["model", "thresholds", *COMPARED], rows, "Scores")
 
     rows = [
-        [str(model), rule, *differences([outcomes[str(model), rule]], [outcomes["baseline", rule]])]
+        [str(model), other, rule, *differences([outcomes[str(model), rule]], [outcomes[other, rule]])]
         for model in models
+        for other in baselines
         for rule in (_FITTED, _HALF)
     ]
-    print_table(["model", "thresholds", *COMPARED], rows, "Minus the baseline, with paired 95% intervals")
+    print_table(["model", "minus", "thresholds", *COMPARED], rows, "With paired 95% intervals")
 
     rows = [
         [

@@ -10,12 +10,12 @@ from pathlib import Path
 import click
 import numpy as np
 
-from lgnet.console import print_table
-from lgnet.images import decode, resize
-from lgnet.index import NO_SPLIT
-from lgnet.settings import Dataset
-from lgnet_pipeline.splits import Pool, draw, shares_to_draw
-from lgnet_pipeline.twins import SKETCH_BYTES, sketch, twin_groups
+from lgnet.base.console import print_table
+from lgnet.config.settings import Dataset
+from lgnet.datasets.splits import Pool, draw, shares_to_draw
+from lgnet.datasets.twins import SKETCH_BYTES, sketch, twin_groups
+from lgnet.store.index import NO_SPLIT
+from lgnet.vision.images import decode, resize
 from timing import folder_argument, photos
 
 

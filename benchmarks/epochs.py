@@ -7,9 +7,11 @@ import click
 import numpy as np
 import torch
 
-from lgnet import Predictor, network, settings
-from lgnet.commands import device_option
-from lgnet.devices import choose_device, exact_inference
+from lgnet import Predictor
+from lgnet.cli.program import device_option
+from lgnet.config import settings
+from lgnet.modeling import local_branch, network
+from lgnet.modeling.devices import choose_device, exact_inference
 from timing import folder_argument, photos, race, run_stage, show, vary, weights_option
 from training_step import bare_step, make_batch, make_branch, plain_step, preset
 
@@ -28,7 +30,7 @@ def main(folder: Path, device: str, weights: str, images: int, batch: int, compi
     weights = weights if weights in ("imagenet", "random") else str(Path(weights).resolve())
     stage1, stage2 = settings.Stage1(weights=weights), preset("fast", weights)
     first, second = (make_batch(stage, batch, chosen) for stage in (stage1, stage2))
-    local, optimiser = make_branch(network.LocalBranch, stage2, chosen)
+    local, optimiser = make_branch(local_branch.LocalBranch, stage2, chosen)
     pixels, window = network.centre_view(second["canvas"], stage2)
     arguments = pixels.float(), window, second["proposals"], second["affinity"]
     frozen = make_branch(network.GlobalBranch, stage1, chosen)[0].eval()

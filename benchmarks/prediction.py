@@ -17,9 +17,9 @@ import timm
 import torch
 
 from lgnet import Predictor
-from lgnet.console import print_table
-from lgnet.export import export_model
-from lgnet.threads import batched, cores
+from lgnet.base.console import print_table
+from lgnet.base.threads import batched, cores
+from lgnet.inference.export import export_model
 from timing import folder_argument, photos, race
 
 BASELINES = {"resnet50": "ResNet-50", "lcnet_100": "PP-LCNet"}

@@ -6,9 +6,9 @@ from pathlib import Path
 import click
 import cv2
 
-from lgnet.images import decode
-from lgnet.proposals import Proposer, gradient_edges
-from lgnet.settings import Proposals
+from lgnet.config.settings import Proposals
+from lgnet.vision.edgeboxes import Proposer, gradient_edges
+from lgnet.vision.images import decode
 from timing import folder_argument, photos, race, run_stage, show, vary
 
 

@@ -8,9 +8,9 @@ from pathlib import Path
 import click
 import psutil
 
-from lgnet.commands import module_command
-from lgnet.console import print_table
-from lgnet.stages import KINDS
+from lgnet.base.console import print_table
+from lgnet.cli.program import module_command
+from lgnet.store.stages import KINDS
 from timing import folder_argument, photos, run_stage, stage_command, vary
 
 # The small network keeps the run short, and leaves the stages' own overheads in plain view.

@@ -7,16 +7,15 @@ from pathlib import Path
 import click
 import numpy as np
 
-from lgnet.artefacts import Artefact, write_artefact
-from lgnet.console import print_table
-from lgnet.index import Index
-from lgnet.presets import PRESETS
-from lgnet.proposals import grid_boxes
-from lgnet.provenance import Header, Step
-from lgnet.settings import Affinity, Stage2
-from lgnet.workspace import Job, Source
-from lgnet_pipeline.affinity import build_affinity
+from lgnet.base.console import print_table
+from lgnet.config.settings import Affinity, Stage1
+from lgnet.store.hdf5 import Artefact, write_artefact
+from lgnet.store.index import Index
+from lgnet.store.provenance import Header, Step
+from lgnet.store.workspace import Job, Source
+from lgnet.vision.edgeboxes import grid_boxes
 from lgnet_pipeline.shards import Shards
+from lgnet_pipeline.stages.affinity import build_affinity
 from lgnet_trainer.batches import Batches, Request
 from timing import folder_argument, photos, race
 
@@ -52,7 +51,7 @@ def measure(folder: Path, images: list[bytes], rows: int) -> list[str]:
         shards.merge(usual_boxes=cams[0].tolist())
 
     def load() -> None:
-        data = Batches(sources, Stage2())
+        data = Batches(sources, Stage1())
         for _ in range(_BATCHES):
             data[Request(random.integers(rows, size=32), random.random(32) < 0.5)]
 
@@ -62,7 +61,7 @@ def measure(folder: Path, images: list[bytes], rows: int) -> list[str]:
         "index": write_index,
         "proposals": lambda: write_shards("proposals", boxes=boxes, scores=boxes[:, 0]),
         "cams": lambda: write_shards("cams", boxes=cams, logits=cams[..., 0]),
-        "affinity": lambda: build_affinity(job("affinity"), Affinity(**PRESETS["fast"]["affinity"])),
+        "affinity": lambda: build_affinity(job("affinity"), Affinity()),
         "load": load,
     }
     *writing, loading = race(steps, 1, warm_up=False).values()

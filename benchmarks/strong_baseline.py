@@ -1,7 +1,7 @@
 """Trains the ResNet-50 strong baseline (Jia et al., 2020) by its whole recipe, and stores its logits.
 
 DATA is a workspace's data/NAME folder, with images.h5 and index.h5. CHECKPOINT keeps the state from which a
-stopped run goes on. OUTPUT gets the best epoch's val and test logits, as JSON for `compare`.
+stopped run goes on. OUTPUT gets the val and test logits of the best epoch and the last, for `compare`.
 """
 
 import copy
@@ -15,17 +15,17 @@ import timm
 import torch
 from torchvision.transforms import v2
 
-from lgnet.artefacts import Artefact, ImageStore
-from lgnet.commands import device_option
-from lgnet.console import note
-from lgnet.devices import choose_device, cpu_bfloat16, mixed_precision, place
-from lgnet.files import write_text
-from lgnet.images import decode
-from lgnet.index import Index
-from lgnet.metrics import Scorer
-from lgnet.provenance import FORMAT_VERSION
+from lgnet.base.console import note
+from lgnet.base.files import write_text
+from lgnet.cli.program import device_option
+from lgnet.evaluation.metrics import Scorer
+from lgnet.modeling.devices import choose_device, cpu_bfloat16, mixed_precision, place
+from lgnet.store.hdf5 import Artefact, ImageStore
+from lgnet.store.index import Index
+from lgnet.store.provenance import FORMAT_VERSION
+from lgnet.vision.images import decode
 from lgnet_trainer.checkpoint import load_checkpoint, save_checkpoint
-from lgnet_trainer.loss import weighted_loss
+from lgnet_trainer.losses.weighted import weighted_loss
 
 _BACKBONE, _PRETRAINED = "resnet50.tv_in1k", True
 _SIZE, _BATCH, _EPOCHS = (256, 192), 64, 30
@@ -52,7 +52,7 @@ def train(index: Index, images: ImageStore, path: Path, device: torch.device) ->
     labels, rates = torch.from_numpy(index.labels), torch.from_numpy(index.positive_rates()).float()
 
     def logits(model: torch.nn.Module, rows: torch.Tensor) -> torch.Tensor:
-        transform = v2.Compose(_RESIZE + _AUGMENT * model.training + _NORMALISE)
+        transform = v2.Compose(_RESIZE + (_AUGMENT if model.training else []) + _NORMALISE)
         pixels = torch.stack([transform(decode(images[int(row)])) for row in rows])
         return model(pixels.to(device, memory_format=torch.channels_last)).cpu()
 
@@ -105,18 +105,15 @@ def main(data: Path, checkpoint: Path, output: Path, device: str) -> None:
     state = train(index, ImageStore(Artefact(data / "images.h5")), checkpoint, choose_device(device))
     epochs = state["epochs"]
     best = best_epoch(index, epochs)
-    about = {
-        "format_version": FORMAT_VERSION,
-        "epochs": len(epochs),
-        "best_epoch": best + 1,
-        "attributes": index.attributes,
+    chosen = {
+        f"best on val (epoch {best + 1})": (best, "best on val"),
+        f"last (epoch {len(epochs)})": (-1, "last"),
     }
-    lines = [
-        f"{json.dumps(index.names[row])}: {json.dumps(values)}"
-        for split, logits in (("val", epochs[best]["val"]), ("test", state["test"]["best on val"]))
-        for row, values in zip(index.rows(split), logits.double().numpy().round(4).tolist(), strict=True)
-    ]
-    write_text(
-        output, json.dumps(about)[:-1] + ', "logits": {\n' + ",\n".join(lines) + "\n}}\n"
-    )  # a line each
-    note(f"Wrote {output}, from epoch {best + 1}")
+    names = [index.names[row] for split in ("val", "test") for row in index.rows(split)]
+    logits = {}
+    for title, (epoch, key) in chosen.items():
+        values = torch.cat([epochs[epoch]["val"], state["test"][key]]).double().numpy().round(4)
+        logits[title] = dict(zip(names, values.tolist(), strict=True))
+    content = {"format_version": FORMAT_VERSION, "attributes": index.attributes, "logits": logits}
+    write_text(output, json.dumps(content).replace("], ", "],\n") + "\n")  # a line for each image
+    note(f"Wrote {output}")

@@ -8,9 +8,9 @@ import click
 import numpy as np
 import scipy.io
 
-from lgnet.index import SPLITS
-from lgnet.settings import Dataset
-from lgnet_pipeline.readers import read_dataset
+from lgnet.config.settings import Dataset
+from lgnet.datasets.readers import read_dataset
+from lgnet.store.index import SPLITS
 
 LIST = Path(__file__).parent / "pa100k-2k" / "split.csv"
 

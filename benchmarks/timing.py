@@ -11,18 +11,17 @@ import click
 import numpy as np
 from PIL import Image, ImageEnhance
 
-from lgnet.commands import module_command
-from lgnet.console import print_table
-from lgnet.threads import cores
+from lgnet.base.console import print_table
+from lgnet.base.threads import cores
+from lgnet.cli.program import module_command
+from lgnet.store.stages import PACKAGES, PIPELINE, STAGES
 
 weights_option = click.option("--weights", default="imagenet", help="A file of the fast backbone's weights.")
 folder_argument = click.argument("folder", type=click.Path(exists=True, file_okay=False, path_type=Path))
 
 
 def stage_command(stage: str, *options: str) -> list[str]:
-    return module_command(
-        "lgnet_trainer" if stage in ("stage1", "stage2", "evaluate") else "lgnet_pipeline", stage, *options
-    )
+    return module_command(PACKAGES[STAGES[stage].program if stage in STAGES else PIPELINE], stage, *options)
 
 
 def run_stage(workspace: str, stage: str, *options: str) -> None:

@@ -12,16 +12,18 @@ import torch.nn.functional as F
 from torch.utils.flop_counter import FlopCounterMode
 from torchvision.ops import roi_pool
 
-from lgnet import network, settings
-from lgnet.commands import device_option
-from lgnet.console import print_table
-from lgnet.devices import choose_device, mixed_precision, place
-from lgnet.guidance import activation_boxes, affinity
-from lgnet.images import canvas_size
-from lgnet.presets import PRESETS
-from lgnet.proposals import grid_boxes
-from lgnet_trainer.loss import weighted_loss
+from lgnet.base.console import print_table
+from lgnet.cli.program import device_option
+from lgnet.config import settings
+from lgnet.config.presets import PRESETS
+from lgnet.modeling import local_branch, network
+from lgnet.modeling.devices import choose_device, mixed_precision, place
+from lgnet.modeling.guidance import activation_boxes, affinity
+from lgnet.vision.edgeboxes import grid_boxes
+from lgnet.vision.images import canvas_size
+from lgnet_trainer.losses.weighted import weighted_loss
 from lgnet_trainer.steps import make_optimiser, train_step
+from lgnet_trainer.task import branch_task
 from timing import race, show, weights_option
 
 ATTRIBUTES, PROPOSALS = 26, 100
@@ -63,8 +65,9 @@ def bare_step(forward: Callable, optimiser: torch.optim.Optimizer, labels: torch
 
 def our_step(stage: settings.Stage2, batch: dict[str, torch.Tensor]) -> Callable:
     device = batch["canvas"].device
-    branch, optimiser = make_branch(network.LocalBranch, stage, device)
-    return lambda: train_step(branch, optimiser, batch, torch.full((ATTRIBUTES,), 0.2, device=device), stage)
+    branch, optimiser = make_branch(local_branch.LocalBranch, stage, device)
+    task = branch_task("stage2", stage, torch.full((ATTRIBUTES,), 0.2, device=device))
+    return lambda: train_step(branch, optimiser, batch, task)
 
 
 def plain_step(stage: settings.Stage2, batch: dict[str, torch.Tensor]) -> Callable:
@@ -77,14 +80,14 @@ def authors_step(stage: settings.Stage2, batch: dict[str, torch.Tensor]) -> Call
     """A live global branch, 100 regions of 14 x 14, and the tiled product."""
     pixels = network.centre_view(batch["canvas"], stage)[0].float()
     frozen = make_branch(network.GlobalBranch, stage, pixels.device)[0].eval()
-    local, optimiser = make_branch(network.LocalBranch, stage, pixels.device)
+    local, optimiser = make_branch(local_branch.LocalBranch, stage, pixels.device)
     trunk, last_block = local.backbone.split()
 
     def forward():
         with torch.no_grad():
             maps = F.conv2d(frozen.backbone(pixels), frozen.linear.weight[..., None, None]).float()
             boxes = activation_boxes(maps, settings.Cams(0.2, "all", False))
-            weights = affinity(boxes, batch["proposals"], settings.Affinity()).float()
+            weights = affinity(boxes, batch["proposals"], settings.Affinity(power=1, usual=0)).float()
         features = trunk(local.backbone.normalise(pixels)).float()
         cells = batch["proposals"] * torch.tensor(2 * features.shape[:1:-1], device=pixels.device)
         regions = roi_pool(features, list(cells), 14).contiguous(memory_format=torch.channels_last)
@@ -102,7 +105,7 @@ def gigaflops(step: Callable) -> float:
 
 
 def preset(name: str, weights: str) -> settings.Stage2:
-    return settings.Stage2(**PRESETS[name]["stage2"] | {"weights": weights})
+    return settings.Stage2(**PRESETS[name].get("stage2", {}) | {"weights": weights})
 
 
 @click.command(help=__doc__)
@@ -134,7 +137,7 @@ def bfloat16(weights: str) -> None:
     """The accurate preset's step on a CPU, with and without its bfloat16."""
     stage, (size, rounds) = preset("accurate", weights), BFLOAT16_RUN
     step = our_step(stage, make_batch(stage, size, torch.device("cpu")))
-    without = mock.patch("lgnet.vit.cpu_bfloat16", nullcontext)(step)
+    without = mock.patch("lgnet.modeling.backbones.vit.cpu_bfloat16", nullcontext)(step)
     seconds = race({"float32": without, "as trained on this CPU": step}, rounds)
     rates = {title: size / value for title, value in seconds.items()}
     show(f"Training step, accurate preset, batch {size}", rates, "float32")

@@ -2,10 +2,10 @@
 
 from typing import TYPE_CHECKING, Any
 
-from lgnet.errors import ImageError, LGNetError
+from lgnet.base.errors import ImageError, LGNetError
 
 if TYPE_CHECKING:
-    from lgnet.predictor import Attribute, Prediction, Predictor
+    from lgnet.inference.predictor import Attribute, Prediction, Predictor
 
 __version__ = "0.3.0"
 __all__ = ["Attribute", "ImageError", "LGNetError", "Prediction", "Predictor"]
@@ -14,7 +14,7 @@ __all__ = ["Attribute", "ImageError", "LGNetError", "Prediction", "Predictor"]
 def __getattr__(name: str) -> Any:
     # Lazy, so that `--help` and proposal workers load only what they use.
     if name in __all__:
-        from lgnet import predictor
+        from lgnet.inference import predictor
 
         return getattr(predictor, name)
     raise AttributeError(f"module 'lgnet' has no attribute {name!r}")

@@ -13,10 +13,10 @@ from pathlib import Path
 from click.testing import CliRunner
 
 from lgnet import cli as lgnet_cli
-from lgnet.artefacts import Artefact
-from lgnet.index import Index
+from lgnet.datasets.readers import demo
+from lgnet.store.hdf5 import Artefact
+from lgnet.store.index import Index
 from lgnet_pipeline import cli as pipeline_cli
-from lgnet_pipeline.readers import demo
 from lgnet_trainer import cli as trainer_cli
 
 REPOSITORY = Path(__file__).parents[1]

@@ -1,22 +1,24 @@
 """Trains variants over several seeds by running each stage's command, and tabulates their scores."""
 
 import json
-import statistics
 import subprocess
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from lgnet.commands import module_command
-from lgnet.comparison import COMPARED, Outcome, differences
-from lgnet.console import note, print_table
-from lgnet.errors import LGNetError, suggestion
-from lgnet.metrics import leading_f1
-from lgnet.params import load_params
-from lgnet.settings import Settings
-from lgnet.workspace import Workspace
-from lgnet_pipeline.indexing import ensure_index
+from lgnet.base.console import note
+from lgnet.base.errors import LGNetError, suggestion
+from lgnet.cli.program import module_command
+from lgnet.config.params import load_params
+from lgnet.config.settings import Settings
+from lgnet.evaluation.metrics import leading_f1
+from lgnet.evaluation.paired import COMPARED, Outcome, differences
+from lgnet.store.run_scores import read_outcome
+from lgnet.store.stages import PACKAGES, STAGES
+from lgnet.store.workspace import Workspace
+from lgnet_pipeline.result_tables import ResultTable, Spread
+from lgnet_pipeline.stages.index import ensure_index
 
 
 def _both(*settings: str) -> list[str]:
@@ -36,14 +38,6 @@ ROWS = {
     "grid": ["proposals.source=grid"],
     "roi": ["stage2.head=roi"],
 }
-_STEPS = [
-    ("lgnet_pipeline", "proposals"),
-    ("lgnet_trainer", "stage1"),
-    ("lgnet_pipeline", "cams"),
-    ("lgnet_pipeline", "affinity"),
-    ("lgnet_trainer", "stage2"),
-    ("lgnet_trainer", "evaluate"),
-]
 _COLUMNS = ("mA", "accuracy", "precision", "recall", "f1", "mAP", "common_mAP")
 
 
@@ -55,7 +49,7 @@ class _Result(NamedTuple):
     @staticmethod
     def read(reports: Path, split: str) -> "_Result":
         share = json.loads((reports / "metrics.json").read_bytes())["protocol"]["local_share"]
-        return _Result(Outcome.read(reports, "lgnet", split), Outcome.read(reports, "stage1", split), share)
+        return _Result(read_outcome(reports, "lgnet", split), read_outcome(reports, "stage1", split), share)
 
 
 def run_ablation(
@@ -82,21 +76,24 @@ def run_ablation(
         note(f"ablate: {run}")
         options = [f"--dataset={base.dataset}", f"--run={run}", *(f"--set={setting}" for setting in settings)]
         own_index = any(setting.startswith("dataset") for setting in settings)
-        for package, stage in [("lgnet_pipeline", "index")] * own_index + _STEPS:
+        for stage, description in STAGES.items():
+            if stage == "index" and not own_index:
+                continue
+            package = PACKAGES[description.program]
             # Only the table goes to standard output.
             if subprocess.run(module_command(package, stage, *options), stdout=sys.__stderr__).returncode:
                 if results:
-                    _print_tables(results, f"{base.dataset}, split {split}: the runs before {run}")
+                    _show(results, f"{base.dataset}, split {split}: the runs before {run}", base.reports)
                 raise LGNetError(f"{stage} failed in {run}. Finished stages are kept for the next attempt.")
         results.setdefault(name, []).append(_Result.read(reports, split))
     over = f"mean ± standard deviation over {seeds} seeds" if seeds > 1 else "one seed"
-    _print_tables(results, f"{base.dataset}, split {split}: {over}")
+    _show(results, f"{base.dataset}, split {split}: {over}", base.reports)
 
 
 def _obstacle(settings: Settings) -> str | None:
     """Only a backbone with a separate last block can take the roi head."""
     if settings.stage2.head == "roi":
-        from lgnet.backbones import Backbone  # slow
+        from lgnet.modeling.backbones.backbone import Backbone  # slow
 
         try:
             Backbone(settings.stage2).split()
@@ -105,30 +102,34 @@ def _obstacle(settings: Settings) -> str | None:
     return None
 
 
-def _print_tables(results: dict[str, list[_Result]], title: str) -> None:
+def _show(results: dict[str, list[_Result]], title: str, reports: Path) -> None:
     f1 = leading_f1(next(iter(results.values()))[0].final.scores)
     compared = [f1 if key == "f1" else key for key in COMPARED]
     columns = _COLUMNS if f1 == "f1" else compared
-    table = [
-        [
-            name,
-            *(_spread([run.final.scores[key] for run in runs]) for key in columns),
-            _spread([run.stage1.scores["common_mAP"] for run in runs]),
-            _spread([run.local_share for run in runs]),
+    scores = {
+        name: [
+            *(Spread.of([run.final.scores[key] for run in runs]) for key in columns),
+            Spread.of([run.stage1.scores["common_mAP"] for run in runs]),
+            Spread.of([run.local_share for run in runs]),
         ]
         for name, runs in results.items()
-    ]
-    print_table(["row", *columns, "stage 1's common_mAP", "local share"], table, title)
+    }
     finals = {name: [run.final for run in runs] for name, runs in results.items()}
     first, *others = results
-    gaps = [
-        [
-            f"{first} - its stage 1",
-            *differences(finals[first], [run.stage1 for run in results[first]], compared),
-        ]
-    ]
-    gaps += [[f"{name} - {first}", *differences(finals[name], finals[first], compared)] for name in others]
-    print_table(["", *compared], gaps, "Differences of the means, with paired 95% bootstrap intervals")
+    gaps = {
+        f"{first} - its stage 1": differences(finals[first], [run.stage1 for run in results[first]], compared)
+    }
+    gaps |= {f"{name} - {first}": differences(finals[name], finals[first], compared) for name in others}
+    tables = {
+        "scores": ResultTable(title, [*columns, "stage 1's common_mAP", "local share"], scores),
+        "differences": ResultTable(
+            "Differences of the means, with paired 95% bootstrap intervals", compared, gaps
+        ),
+    }
+    for name, table in tables.items():
+        table.print()
+        table.save(reports / "ablation" / name)
+    note(f"ablate: wrote both tables to {reports / 'ablation'} as CSV, Markdown and LaTeX")
 
 
 def _parse_row(row: str) -> tuple[str, list[str]]:
@@ -136,10 +137,3 @@ def _parse_row(row: str) -> tuple[str, list[str]]:
     if not colon and name not in ROWS:
         raise LGNetError(f"There is no built-in row '{name}'. {suggestion(name, ROWS)}")
     return name, changes.split() if colon else ROWS[name]
-
-
-def _spread(values: list[float | None]) -> str:
-    known = [value for value in values if value is not None]
-    if not known:
-        return "n/a"
-    return f"{statistics.mean(known):.1f}" + (f" ± {statistics.stdev(known):.1f}" if len(known) > 1 else "")

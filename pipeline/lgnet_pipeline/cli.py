@@ -7,15 +7,19 @@ from typing import TYPE_CHECKING
 
 import click
 
-from lgnet.commands import PATH, device_option, program, stage_options
+from lgnet.cli.program import PATH, add_stages, program, stage_options
+from lgnet.store.stages import PIPELINE
 
 if TYPE_CHECKING:
-    from lgnet.workspace import Workspace
+    from lgnet.store.workspace import Workspace
 
 
 @program
 def main() -> None:
     """Set up a workspace and run LG-Net's offline stages."""
+
+
+add_stages(main, PIPELINE)
 
 
 @main.command()
@@ -33,51 +37,9 @@ def init(directory: Path, dataset: str | None, root: Path | None, preset: str | 
 @main.command()
 def watch() -> None:
     """Write down what each stage uses, for DVC to depend on. `dvc repro` runs this first."""
-    from lgnet_pipeline import watching
+    from lgnet_pipeline import watch as watching
 
     watching.watch()
-
-
-@main.command()
-@stage_options
-def index(workspace: Workspace) -> None:
-    """Check a dataset, and pack its images and labels."""
-    from lgnet_pipeline.indexing import build_index
-
-    build_index(workspace)
-
-
-@main.command()
-@stage_options
-@click.option("--workers", type=click.IntRange(1), envvar="LGNET_WORKERS", help="Default: one per core.")
-@click.option("--scheduler", metavar="ADDRESS", envvar="LGNET_SCHEDULER", help="Use this Dask cluster.")
-@click.option("--shard-size", type=click.IntRange(1, 100_000), default=250, show_default=True)
-def proposals(workspace: Workspace, workers: int | None, scheduler: str | None, shard_size: int) -> None:
-    """Compute EdgeBoxes proposals on Dask. Builds the index if there is none."""
-    from lgnet_pipeline.indexing import ensure_index
-    from lgnet_pipeline.proposals import build_proposals
-
-    ensure_index(workspace)
-    workspace.run("proposals", lambda job: build_proposals(workspace, job, workers, scheduler, shard_size))
-
-
-@main.command()
-@stage_options
-@device_option
-def cams(workspace: Workspace, device: str) -> None:
-    """Store the frozen stage-1 model's class activation boxes and logits."""
-    from lgnet_pipeline.cams import build_cams
-
-    workspace.run("cams", lambda job: build_cams(job, workspace.settings.cams, device))
-
-
-@main.command()
-@stage_options
-def affinity(workspace: Workspace) -> None:
-    """Store each attribute's affinity with each proposal."""
-    from lgnet_pipeline.affinity import build_affinity
-
-    workspace.run("affinity", lambda job: build_affinity(job, workspace.settings.affinity))
 
 
 @main.command()
@@ -87,9 +49,9 @@ def affinity(workspace: Workspace) -> None:
 @click.option("--output", type=PATH, help="Default: reports/NAME/inspect.png.")
 def inspect(workspace: Workspace, attribute: str | None, count: int, output: Path | None) -> None:
     """Print a dataset's splits, labels and leaks, and draw a contact sheet."""
-    from lgnet.drawing import check_picture
-    from lgnet_pipeline.indexing import ensure_index
+    from lgnet.vision.contact_sheet import check_picture
     from lgnet_pipeline.inspection import inspect_dataset
+    from lgnet_pipeline.stages.index import ensure_index
 
     if output:
         check_picture(output)
@@ -110,6 +72,8 @@ def ablate(
 ) -> None:
     """Train variants over several seeds and compare them. Run it again to resume.
 
+    The tables are also saved as CSV, Markdown and LaTeX, in reports/NAME/ablation/.
+
     A ROW is a built-in name, or your own as in "low:cams.threshold=0.2 stage2.head=roi". The default is
     every built-in row that changes something under this preset, which includes the paper's table 2.
     """
@@ -121,8 +85,14 @@ def ablate(
 @main.command()
 @stage_options
 def settings(workspace: Workspace) -> None:
-    """List every setting with the value in force and its meaning."""
-    from lgnet.console import print_table
-    from lgnet.schema import describe
+    """List every setting with the value in force and its meaning, the essential ones first."""
+    from lgnet.base.console import print_table
+    from lgnet.config.settings import ESSENTIAL
+    from lgnet.config.validation import describe
 
-    print_table(["key", "value", "allowed", "meaning"], describe(workspace.settings))
+    header, rows = (
+        ["key", "value", "allowed", "meaning"],
+        {row[0]: row for row in describe(workspace.settings)},
+    )
+    print_table(header, [rows.pop(key) for key in ESSENTIAL], "The settings that matter most")
+    print_table(header, rows.values(), "All the others")

@@ -11,8 +11,8 @@ from typing import Any
 import dask
 from distributed import Client, KilledWorker, LocalCluster, wait
 
-from lgnet.console import note
-from lgnet.errors import LGNetError
+from lgnet.base.console import note
+from lgnet.base.errors import LGNetError
 
 
 class DeadlyImage(Exception):

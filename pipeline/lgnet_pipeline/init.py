@@ -8,13 +8,13 @@ from dvc.repo import Repo
 from dvc.scm import SCM, Git, SCMError
 
 import lgnet
-from lgnet.console import note
-from lgnet.errors import LGNetError
-from lgnet.files import git_ignore, write_text
-from lgnet.params import check_name, read_params
-from lgnet.settings import Dataset
-from lgnet_pipeline.readers import FORMATS, locate
-from lgnet_pipeline.workspace_files import dataset_entry, dvc_yaml, is_released_dvc_yaml, params_yaml
+from lgnet.base.console import note
+from lgnet.base.errors import LGNetError
+from lgnet.base.files import git_ignore, write_text
+from lgnet.config.params import check_name, read_params
+from lgnet.config.settings import Dataset
+from lgnet.datasets.readers import FORMATS, locate
+from lgnet_pipeline.starter_files import dataset_entry, dvc_yaml, is_released_dvc_yaml, params_yaml
 
 _IGNORED = ("/data/", "/reports/**/*.html", "/reports/**/*.png")  # all of these hold images
 

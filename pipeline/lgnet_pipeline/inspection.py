@@ -5,15 +5,15 @@ from pathlib import Path
 import click
 import numpy as np
 
-from lgnet.artefacts import Artefact, ImageStore
-from lgnet.console import note, print_table, printable
-from lgnet.drawing import BOX_COLOURS, Line, Tile, draw_sheet
-from lgnet.errors import LGNetError
-from lgnet.images import decode
-from lgnet.index import SPLITS, UNKNOWN, Index
-from lgnet.workspace import Workspace
-from lgnet_pipeline.attributes import find
-from lgnet_pipeline.indexing import remarks
+from lgnet.base.console import note, print_table, printable
+from lgnet.base.errors import LGNetError
+from lgnet.datasets.attributes import find
+from lgnet.store.hdf5 import Artefact, ImageStore
+from lgnet.store.index import SPLITS, UNKNOWN, Index
+from lgnet.store.workspace import Workspace
+from lgnet.vision.contact_sheet import BOX_COLOURS, Line, Tile, draw_sheet
+from lgnet.vision.images import decode
+from lgnet_pipeline.stages.index import remarks
 
 _PROPOSALS = 5
 _BOXES = 3
@@ -51,8 +51,10 @@ def inspect_dataset(workspace: Workspace, attribute: str | None, count: int, out
             ]
         tiles.append(tile)
     legend = [f"{workspace.dataset}: labels"]
-    legend += [f"top {_PROPOSALS} proposals (thin)"] * bool(proposals)
-    legend += ["class activation boxes (in their label's colour)"] * bool(cams)
+    if proposals:
+        legend.append(f"top {_PROPOSALS} proposals (thin)")
+    if cams:
+        legend.append("class activation boxes (in their label's colour)")
     draw_sheet(tiles, output, ", ".join(legend))
     note(f"Wrote {output}")
 

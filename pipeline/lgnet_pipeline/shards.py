@@ -4,10 +4,10 @@ from pathlib import Path
 
 import numpy as np
 
-from lgnet.artefacts import write_artefact
-from lgnet.errors import LGNetError
-from lgnet.files import atomic
-from lgnet.workspace import Job
+from lgnet.base.errors import LGNetError
+from lgnet.base.files import atomic
+from lgnet.store.hdf5 import write_artefact
+from lgnet.store.workspace import Job
 
 _BLOCK = 1000
 

@@ -70,7 +70,7 @@ def test_the_baseline_trains_and_is_compared_like_with_like(benchmark, finished,
     output = benchmark("compare", data, data / "model.safetensors", "--baseline", logits)
     scores = json.loads((finished / "reports/own/metrics.json").read_text())["lgnet"]["test"]
     assert re.search(rf"model.safetensors +fitted +{scores['mA']:.1f} +{scores['f1']:.1f}", output)
-    assert re.search(r"baseline +fitted +\d", output)
+    assert re.search(r"baseline, last \(epoch 2\) +fitted +\d", output)
 
 
 def test_the_stored_baseline_covers_the_listed_val_and_test_images():
@@ -78,8 +78,10 @@ def test_the_stored_baseline_covers_the_listed_val_and_test_images():
     with (folder / "split.csv").open() as file:
         rows = list(csv.DictReader(file))
     stored = json.loads((folder / "baseline.json").read_text())
-    assert set(stored["logits"]) == {f"data/{row['image']}" for row in rows if row["split"] != "train"}
-    assert (stored["epochs"], np.shape(list(stored["logits"].values()))) == (30, (700, 26))
+    assert "last (epoch 30)" in stored["logits"]
+    for logits in stored["logits"].values():
+        assert set(logits) == {f"data/{row['image']}" for row in rows if row["split"] != "train"}
+        assert np.shape(list(logits.values())) == (700, 26)
     assert len({(row["group"], row["split"]) for row in rows}) == len({row["group"] for row in rows})
 
 

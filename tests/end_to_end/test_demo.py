@@ -7,11 +7,11 @@ import pytest
 import torch
 
 from lgnet import Predictor
-from lgnet.boxes import iou
-from lgnet.card import read_model_header
-from lgnet.metrics import HEADLINE, Scorer
-from lgnet.records import read_records
-from lgnet_pipeline.readers.demo import ATTRIBUTES, draw
+from lgnet.datasets.readers.demo import ATTRIBUTES, draw
+from lgnet.evaluation.metrics import HEADLINE, Scorer
+from lgnet.inference.prediction_files import read_records
+from lgnet.modeling.boxes import iou
+from lgnet.store.card import read_model_header
 from support import read_index, run, shell
 
 

@@ -6,9 +6,10 @@ import shutil
 import pytest
 import yaml
 
-from lgnet.artefacts import Artefact, ImageStore
-from lgnet.card import read_model_header
-from lgnet.index import Index
+from lgnet.config.presets import PRESETS
+from lgnet.store.card import read_model_header
+from lgnet.store.hdf5 import Artefact, ImageStore
+from lgnet.store.index import Index
 from support import ENVIRONMENT, REPOSITORY, make_workspace, read_index, run, shell
 
 MODEL = "data/own/model.safetensors"
@@ -32,8 +33,7 @@ def models(folder):
 def tracked(workspace):
     """As if `dvc repro` had made it."""
     run(workspace, "lgnet-pipeline", "init", ".")
-    if "watch" in (workspace / "dvc.yaml").read_text():
-        run(workspace, "lgnet-pipeline", "watch")
+    run(workspace, "lgnet-pipeline", "watch")
     shell(workspace, "dvc", "commit", "--force")
     return workspace
 
@@ -108,3 +108,27 @@ def test_a_released_workspace_keeps_its_splits_and_models(tmp_path, version, ini
     assert repro(tmp_path, "stage1@own") == ["index", "stage1"]
     assert read_index(tmp_path).splits.tolist() == old.splits[:-1].tolist()
     assert (released / "stage1.safetensors").read_bytes() in models(tmp_path)
+
+
+def test_an_experiment_reruns_only_what_uses_the_change_and_its_scores_fit_a_screen(tracked):
+    shell(tracked, "git", "add", "-A")
+    shell(tracked, "git", "-c", "user.name=test", "-c", "user.email=test@example.com", "commit", "-m", "base")
+    change(tracked, "stage1", lr=0.01)  # the value that the preset has already
+    output = shell(tracked, "dvc", "exp", "run", "-S", "stage2.epochs=4")
+    assert re.findall(r"Running stage '(\w+)@", output) == ["stage2", "evaluate"]
+    for command in (["diff", "--all"], ["show"]):
+        table = shell(tracked, "dvc", "metrics", *command)
+        assert "lgnet.val.mAP" in table
+        assert max(map(len, table.splitlines())) < (100 if "diff" in command else 160)
+
+
+def test_a_change_to_one_preset_is_seen_only_by_those_who_use_it(workspace, monkeypatch):
+    def watched():
+        run(workspace, "lgnet-pipeline", "watch")
+        return {path.stem: path.read_text() for path in workspace.glob("data/.watched/own/*")}
+
+    before = watched()
+    monkeypatch.setitem(PRESETS["accurate"]["stage2"], "dropout", 0.4)
+    assert watched() == before
+    monkeypatch.setitem(PRESETS["demo"]["stage2"], "dropout", 0.4)
+    assert [stage for stage, text in watched().items() if text != before[stage]] == ["stage2"]

@@ -7,7 +7,7 @@ import subprocess
 import psutil
 import pytest
 
-from lgnet.stages import KINDS
+from lgnet.store.stages import KINDS
 from support import ENVIRONMENT, python_command, run, shell, wait_for
 
 
@@ -35,7 +35,7 @@ def test_a_killed_proposals_stage_resumes_and_leaves_no_workers(workspace, finis
 def test_a_stage_killed_while_it_writes_ends_with_the_same_bytes(workspace, finished, kind):
     output = workspace / "data/own" / KINDS[kind].file
     output.unlink()
-    kill = "import os; from lgnet.artefacts import Writer; Writer.seal = lambda *a: os.kill(os.getpid(), 9)"
+    kill = "import os; from lgnet.store.hdf5 import Writer; Writer.seal = lambda *a: os.kill(os.getpid(), 9)"
     shell(workspace, *python_command(kill, "lgnet_pipeline", KINDS[kind].stage), fails=True)
     assert not output.exists()
     run(workspace, "lgnet-pipeline", KINDS[kind].stage)

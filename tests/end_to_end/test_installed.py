@@ -7,7 +7,7 @@ import tarfile
 
 import pytest
 
-from support import ENVIRONMENT, REPOSITORY, SMALL_PARAMS, make_workspace, run, shell
+from support import ENVIRONMENT, REPOSITORY, SMALL_PARAMS, make_workspace, python_command, run, shell
 
 
 def test_a_wheel_runs_two_datasets_and_an_upgrade_reruns_what_it_changed(tmp_path):
@@ -78,3 +78,19 @@ def test_help_imports_nothing_heavy(package, tmp_path):
     imports = shell(tmp_path, sys.executable, "-X", "importtime", "-m", package, "--help")
     assert "Commands:" in imports
     assert not re.findall(r"\| +(torch|numpy|cv2|h5py|dask|dvc|rich|yaml)$", imports, re.MULTILINE)
+
+
+@pytest.mark.parametrize(
+    ("package", "arguments", "extra"),
+    [
+        ("lgnet", ["predict", "data/own/model.safetensors", "raw"], "train"),
+        ("lgnet", ["export", "data/own/model.safetensors", "-o", "m.onnx"], "train"),
+        ("lgnet", ["evaluate", REPOSITORY / "tests/formats/2/model.onnx"], "tools"),
+        ("lgnet_pipeline", ["index"], "train"),
+    ],
+)
+def test_a_missing_extra_is_named_in_one_line(workspace, package, arguments, extra):
+    absent = ["torch", "h5py", "scipy", "filelock", "onnx", "dvc"]
+    light = f"import sys; sys.modules.update(dict.fromkeys({absent}))"
+    [line] = shell(workspace, *python_command(light, package, *arguments), fails=True).splitlines()
+    assert line.endswith(f"pip install '.[{extra}]'")

@@ -10,7 +10,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from lgnet_pipeline.readers.demo import draw
+from lgnet.datasets.readers.demo import draw
 
 PARAMS = """datasets:
   own:

@@ -6,10 +6,11 @@ import timm
 import torch
 from torch.testing import assert_close
 
-from lgnet import settings
-from lgnet.backbones import Backbone
-from lgnet.errors import LGNetError
-from lgnet.network import GlobalBranch, LocalBranch
+from lgnet.base.errors import LGNetError
+from lgnet.config import settings
+from lgnet.modeling.backbones.backbone import Backbone
+from lgnet.modeling.local_branch import LocalBranch
+from lgnet.modeling.network import GlobalBranch
 
 FAMILIES = [
     "tiny",
@@ -38,7 +39,7 @@ def test_every_backbone_has_its_stride_and_a_linear_head(name, stride, dilation)
 
 @pytest.mark.parametrize("name", FAMILIES)
 def test_every_backbone_trains_under_the_roi_head(name):
-    branch = LocalBranch(settings.LocalBranch(name, (64, 64), dilation=2, head="roi"), 3)
+    branch = LocalBranch(settings.LocalBranch(name, (64, 64), stride=16, dilation=2, head="roi"), 3)
     boxes = torch.tensor([[0, 0, 1, 1], [0.2, 0.1, 0.7, 0.6]]).expand(2, 2, 4)
     branch(
         torch.rand(2, 3, 64, 64) * 255, boxes[:, 0], boxes, torch.full((2, 3, 2), 0.5)
@@ -129,7 +130,7 @@ def test_frozen_layers_keep_their_statistics():
     [
         ("resnet19", "random", "not a timm model"),
         ("hf-hub:timm/resnet18.a1_in1k", "random", "not a timm model"),
-        ("swin_tiny_patch4_window7_224", "random", "Choose a CNN or a ViT"),
+        ("mixer_s32_224", "random", "Choose a CNN, ViT or Swin"),
         ("vit_small_patch14_dinov2", "random", "multiples of that, such as 224x112"),
         ("bninception", "absent.pth", "no weights file absent.pth"),
         ("test_resnet.r160_in1k", "imagenet", "set `weights` to its path"),  # the tests are offline
@@ -149,3 +150,18 @@ def test_a_weights_file_runs_no_code(tmp_path):
     with pytest.raises(LGNetError, match="plain tensors"):
         Backbone(settings.Branch("tiny"), str(tmp_path / "weights.pth"))
     assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize("name", ["swin_tiny_patch4_window7_224", "swinv2_tiny_window8_256"])
+def test_a_swins_cells_are_timms_features(tmp_path, name):
+    original = timm.create_model(name).eval()
+    safetensors.torch.save_file(original.state_dict(), tmp_path / "weights.safetensors")
+    size = original.pretrained_cfg["input_size"][1:]
+    ours, pixels = (
+        Backbone(settings.Branch(name, size), str(tmp_path / "weights.safetensors")),
+        torch.rand(1, 3, *size),
+    )
+    with torch.no_grad():
+        assert_close(ours.eval()(pixels), original.forward_features(ours.normalise(pixels)).movedim(3, 1))
+    ours.freeze(8)
+    assert [next(layer.parameters()).requires_grad for layer in ours.layers[:5]] == [False] * 3 + [True] * 2

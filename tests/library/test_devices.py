@@ -7,7 +7,9 @@ import onnxruntime
 import pytest
 import torch
 
-from lgnet import LGNetError, Predictor, devices, threads
+from lgnet import LGNetError, Predictor
+from lgnet.base import threads
+from lgnet.modeling import devices
 from lgnet_trainer import loop
 from lgnet_trainer.team import join_team
 from support import REPOSITORY, run, shell

@@ -7,8 +7,9 @@ import onnxruntime
 import pytest
 from PIL import Image
 
-from lgnet import LGNetError, Predictor, export
-from lgnet.runtimes import OnnxRuntime
+from lgnet import LGNetError, Predictor
+from lgnet.inference import export
+from lgnet.inference.runtimes import OnnxRuntime
 from support import REPOSITORY, python_command, run, run_stages, shell
 
 

@@ -3,9 +3,9 @@ import torch
 from torch import nn
 from torch.testing import assert_close
 
-from lgnet import settings
-from lgnet.folding import fold
-from lgnet.network import GlobalBranch
+from lgnet.config import settings
+from lgnet.modeling.folding import fold
+from lgnet.modeling.network import GlobalBranch
 
 PIXELS = torch.rand(4, 3, 64, 64, generator=torch.Generator().manual_seed(0)) * 255
 

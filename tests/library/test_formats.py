@@ -8,13 +8,14 @@ import pytest
 import safetensors.numpy
 from safetensors import safe_open
 
-from lgnet import Predictor, settings
-from lgnet.artefacts import Artefact, ImageStore
-from lgnet.index import Index
-from lgnet.modelfile import load_model
-from lgnet.network import GlobalBranch
-from lgnet.proposals import Proposer
-from lgnet.records import read_records
+from lgnet import Predictor
+from lgnet.config import settings
+from lgnet.inference.prediction_files import read_records
+from lgnet.modeling.model_file import load_model
+from lgnet.modeling.network import GlobalBranch
+from lgnet.store.hdf5 import Artefact, ImageStore
+from lgnet.store.index import Index
+from lgnet.vision.edgeboxes import Proposer
 from lgnet_trainer.checkpoint import load_checkpoint
 from lgnet_trainer.steps import make_optimiser
 from support import REPOSITORY, make_workspace, run
@@ -60,7 +61,7 @@ def test_model_layout(finished):
         card = json.loads(file.metadata()["lgnet"])["details"]["card"]
     assert (
         " ".join(card)
-        == "attributes groups thresholds global_branch local_branch cams affinity proposals usual_boxes "
+        == "kind attributes groups thresholds global_branch local_branch cams affinity proposals usual_boxes "
         "likeliest_in_group unlearnt"
     )
 
@@ -114,3 +115,10 @@ def test_scores_say_that_a_released_model_has_no_record_of_its_images(released, 
 def test_the_default_backbones_layers_keep_their_names():
     keys = list(GlobalBranch(settings.Branch(), 1).backbone.layers.state_dict())
     assert (len(keys), keys[0], keys[-2]) == (308, "conv_stem.weight", "blocks_6_0.bn1.running_var")
+
+
+def test_a_released_card_owes_nothing_to_the_settings_defaults(released):
+    for name, kind in (("stage1", "stage1"), ("model", "lgnet")):
+        card = load_model(released / f"{name}.safetensors").card
+        assert (card.kind, card.affinity.power, card.affinity.usual) == (kind, 1, 0)
+    assert settings.Affinity().power != 1

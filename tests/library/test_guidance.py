@@ -5,10 +5,10 @@ from scipy import ndimage
 from torch.testing import assert_close
 from torchvision.ops import roi_align as reference_roi_align
 
-from lgnet.boxes import from_window, into_window, iou, mirror
-from lgnet.guidance import activation_boxes, affinity, usual_boxes
-from lgnet.pooling import roi_align, weight_maps
-from lgnet.settings import Affinity, Cams
+from lgnet.config.settings import Affinity, Cams
+from lgnet.modeling.boxes import from_window, into_window, iou, mirror
+from lgnet.modeling.guidance import activation_boxes, affinity, usual_boxes
+from lgnet.modeling.regions import roi_align, weight_maps
 
 MAP = torch.tensor(
     [
@@ -78,7 +78,7 @@ def test_affinity_on_paper(measure, first):
     proposals = torch.tensor([[[0, 0, 1, 1], [0, 0, 2, 2], [0, 0, 0, 0.0]]]) / 4
     boxes = torch.tensor([[[0, 0, 1, 1], [3, 3, 4, 4.0]]]) / 4
     expected = torch.tensor([[first, [0.5, 0.5, 0]]])  # the second box overlaps nothing
-    assert_close(affinity(boxes, proposals, Affinity(measure)), expected.half())
+    assert_close(affinity(boxes, proposals, Affinity(measure, power=1, usual=0)), expected.half())
 
 
 def test_affinity_with_a_power_and_a_usual_box():
@@ -102,7 +102,7 @@ def test_one_image_gives_the_whole_map_as_the_usual_box():
 
 
 def test_affinity_without_proposals_is_zero():
-    assert not affinity(torch.tensor([[[0, 0, 1, 1.0]]]), torch.zeros(1, 3, 4), Affinity()).any()
+    assert not affinity(torch.tensor([[[0, 0, 1, 1.0]]]), torch.zeros(1, 3, 4), Affinity(usual=0)).any()
 
 
 def test_windows_move_clip_and_mask():

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from lgnet.errors import ImageError
-from lgnet.images import decode, from_array, from_pil, resize
+from lgnet.base.errors import ImageError
+from lgnet.vision.images import decode, from_array, from_pil, resize
 
 PIXELS = np.zeros((32, 16, 3), np.uint8)
 PIXELS[:16] = (200, 100, 50)

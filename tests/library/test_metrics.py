@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from sklearn.metrics import average_precision_score
 
-from lgnet.metrics import Scorer, decide, intervals, one_per_group, resample
-from lgnet.scoring import calibration_error
+from lgnet.evaluation.metrics import Scorer, decide, intervals, one_per_group, resample
+from lgnet.evaluation.summary import calibration_error
 
 
 def scorer(labels, probabilities):

@@ -6,17 +6,19 @@ import torch
 from torch.testing import assert_close
 from torchvision.ops import roi_align
 
-from lgnet import network, settings
-from lgnet.boxes import area
-from lgnet.guidance import normalise
-from lgnet.network import Fusion, LocalBranch
+from lgnet.config import settings
+from lgnet.modeling import local_branch
+from lgnet.modeling.boxes import area
+from lgnet.modeling.guidance import normalise
+from lgnet.modeling.local_branch import LocalBranch
+from lgnet.modeling.network import Fusion
 
 WHOLE = torch.tensor([[0, 0, 1, 1.0]])
 
 
 def example(head, pooling="guided"):
     torch.manual_seed(0)
-    shape = settings.LocalBranch("tiny", (64, 48), dropout=0, head=head, pooling=pooling)
+    shape = settings.LocalBranch("tiny", (64, 48), stride=16, dropout=0, head=head, pooling=pooling)
     corners = torch.randint(0, 6, (3, 8, 2))
     boxes = torch.cat([corners, corners + torch.randint(1, 7, (3, 8, 2))], dim=-1) / 12
     boxes[0, 4:] = boxes[1, :4] = boxes[2, ::2] = (
@@ -64,7 +66,7 @@ def test_roi_micro_batches_change_nothing_but_batch_statistics(monkeypatch):
     branch, pixels, boxes, weights = example("roi")
     whole, once = copy.deepcopy(branch.eval()), copy.deepcopy(branch).train()
     expected = outputs_and_gradients(whole, whole(pixels, WHOLE, boxes, weights).pooled())
-    monkeypatch.setattr(network, "ROI_CELLS", 1)
+    monkeypatch.setattr(local_branch, "ROI_CELLS", 1)
     assert_close(outputs_and_gradients(branch, branch(pixels, WHOLE, boxes, weights).pooled()), expected)
 
     logits = once(pixels, WHOLE, boxes, weights).pooled()
@@ -81,21 +83,26 @@ def test_an_image_without_proposals_is_pooled_whole(head):
     assert_close(none, branch(pixels, WHOLE, WHOLE.expand(3, 1, 4), torch.ones(3, 5, 1)).pooled())
 
 
-def test_both_poolings_add_up():
+def as_guided(branch):
+    guided = LocalBranch(replace(branch.branch, pooling="guided"), 5).eval()
+    guided.load_state_dict({key: branch.state_dict()[key] for key in guided.state_dict()})
+    return guided
+
+
+def test_both_is_the_mean_of_two_classifiers():
     both, pixels, boxes, weights = example("dense", "both")
-    guided = copy.deepcopy(both.eval())
-    guided.branch = replace(both.branch, pooling="guided")
+    torch.nn.init.normal_(both.average.weight)
+    guided = as_guided(both.eval())
     parts = both(pixels, WHOLE, boxes, weights)
-    average = both.average(both.backbone(pixels).mean((2, 3)))
-    assert_close(parts.pooled(), guided(pixels, WHOLE, boxes, weights).pooled() + average)
+    average = both.average(both.backbone(pixels).mean((2, 3))) + both.linear.bias
+    assert_close(parts.pooled(), (guided(pixels, WHOLE, boxes, weights).pooled() + average) / 2)
     assert_close(parts.weights.sum(-1), torch.ones(3, 5))
 
 
 @pytest.mark.parametrize("head", ["dense", "roi"])
 def test_attention_starts_as_the_guidance_and_stays_within_it(head):
     branch, pixels, boxes, weights = example(head, "attention")
-    guided = copy.deepcopy(branch.eval())
-    guided.branch = replace(branch.branch, pooling="guided")
+    guided = as_guided(branch.eval())
     inputs = pixels, WHOLE, boxes / 2, weights  # no proposal reaches the far half
     expected = guided(*inputs)
     assert_close(branch(*inputs), expected)
@@ -130,7 +137,7 @@ def test_the_local_branch_compiles_as_one_graph(head):
 
 
 def test_the_roi_head_compiles_when_it_works_in_parts(monkeypatch):
-    monkeypatch.setattr(network, "ROI_CELLS", 1)
+    monkeypatch.setattr(local_branch, "ROI_CELLS", 1)
     branch, pixels, boxes, weights = example("roi", "both")
     torch.compiler.reset()
     found = torch.compile(branch.train(), backend="aot_eager")(pixels, WHOLE, boxes, weights).pooled()

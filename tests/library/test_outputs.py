@@ -70,7 +70,8 @@ def test_a_pipe_and_a_hard_link_stay_what_they_are(workspace):
 
 
 def test_sigterm_leaves_no_partial_file(workspace):
-    slow = "import time; from lgnet import records; records.write_records = lambda *a: time.sleep(60)"
+    slow = "import time; from lgnet.inference import prediction_files\n"
+    slow += "prediction_files.write_records = lambda *a: time.sleep(60)"
     command = python_command(slow, "lgnet", "predict", MODEL, "raw", "-o", "out.csv")
     process = subprocess.Popen(command, cwd=workspace)
     wait_for(lambda: list(workspace.glob(".*partial")))

@@ -1,8 +1,11 @@
+import re
+
 import pytest
 
-from lgnet.errors import LGNetError
-from lgnet.params import load_params
-from lgnet.presets import PRESETS
+from lgnet.base.errors import LGNetError
+from lgnet.config.params import load_params
+from lgnet.config.presets import PRESETS
+from lgnet.config.settings import ESSENTIAL, Settings
 from support import REPOSITORY, run
 
 
@@ -70,3 +73,17 @@ def test_the_shipped_file_overrides_no_preset(tmp_path, preset):
 def test_the_settings_command_shows_values_in_force(tmp_path):
     output = run(tmp_path, "lgnet-pipeline", "settings", "--dataset=x", "--set=cams.threshold=0.31").stdout
     assert any(line.split()[:2] == ["cams.threshold", "0.31"] for line in output.splitlines())
+
+
+def test_the_defaults_are_the_fast_preset(tmp_path):
+    assert load(tmp_path, "preset: fast").settings == Settings()
+    assert (Settings().stage2.size, Settings().stage2.loss, Settings().affinity.power) == (
+        (256, 128),
+        "parts",
+        4,
+    )
+
+
+def test_the_essential_settings_come_first(tmp_path):
+    lines = run(tmp_path, "lgnet-pipeline", "settings", "--dataset=x").stdout.partition("All the others")[0]
+    assert re.findall(r"(?m)^(preset|seed|\w+\.\w+) ", lines) == list(ESSENTIAL)

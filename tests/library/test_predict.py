@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 from lgnet import ImageError, LGNetError, Predictor
-from lgnet.records import read_records
+from lgnet.inference.prediction_files import read_records
 from support import run
 
 

@@ -3,11 +3,11 @@ import numpy as np
 import pytest
 import torch
 
-from lgnet.boxes import iou
-from lgnet.errors import LGNetError
-from lgnet.proposals import Proposer, gradient_edges, grid_boxes
-from lgnet.settings import Proposals
-from lgnet_pipeline.readers import demo
+from lgnet.base.errors import LGNetError
+from lgnet.config.settings import Proposals
+from lgnet.datasets.readers import demo
+from lgnet.modeling.boxes import iou
+from lgnet.vision.edgeboxes import Proposer, gradient_edges, grid_boxes
 
 PEOPLE = [np.asarray(demo.draw(number)[0]) for number in range(8)]
 

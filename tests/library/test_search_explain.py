@@ -6,12 +6,12 @@ import torch
 from PIL import Image
 
 from lgnet import Attribute, LGNetError, Prediction, Predictor
-from lgnet.boxes import iou
-from lgnet.drawing import Tile, draw_sheet
-from lgnet.explain import explain
-from lgnet.images import decode
-from lgnet.search import parse_query, rank
-from lgnet_pipeline.readers.demo import draw
+from lgnet.datasets.readers.demo import draw
+from lgnet.modeling.boxes import iou
+from lgnet.tasks.explain import explain
+from lgnet.tasks.search import parse_query, rank
+from lgnet.vision.contact_sheet import Tile, draw_sheet
+from lgnet.vision.images import decode
 from support import run
 
 

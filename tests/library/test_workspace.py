@@ -9,11 +9,11 @@ import pytest
 from click.testing import CliRunner
 from filelock import FileLock
 
-from lgnet import provenance
-from lgnet import workspace as workspace_module
-from lgnet.artefacts import Artefact, write_artefact
-from lgnet.card import read_model_header
-from lgnet.stages import KINDS
+from lgnet.store import freshness, provenance
+from lgnet.store import workspace as workspace_module
+from lgnet.store.card import read_model_header
+from lgnet.store.hdf5 import Artefact, write_artefact
+from lgnet.store.stages import KINDS
 from support import PROGRAMS, SMALL_PARAMS, follow, run, run_stages
 
 
@@ -113,7 +113,8 @@ def test_results_of_an_older_algorithm_are_never_reused(workspace, monkeypatch):
     def upgraded(stage):
         return provenance.algorithm_version(stage) + (stage == "cams")
 
-    monkeypatch.setattr(workspace_module, "algorithm_version", upgraded)
+    for module in (workspace_module, freshness):
+        monkeypatch.setattr(module, "algorithm_version", upgraded)
     assert "another version of the cams stage" in run(workspace, "lgnet-train", "stage2", fails=True).output
     assert "wrote" in run(workspace, "lgnet-pipeline", "cams").output
 

@@ -1,3 +1,4 @@
+import csv
 import json
 import re
 import statistics
@@ -5,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from lgnet.params import load_params
+from lgnet.config.params import load_params
 from lgnet_pipeline import ablation
 from lgnet_pipeline.ablation import ROWS
 from support import REPOSITORY, run
@@ -22,6 +23,13 @@ def test_rows_over_seeds_reuse_what_is_unchanged(workspace):
     gains = [json.loads(path.read_text()) for path in reports]
     gain = statistics.mean(run["lgnet"]["val"]["f1"] - run["stage1"]["val"]["f1"] for run in gains)
     assert re.search(rf"plain - its stage 1 .*\) +{re.escape(f'{gain:+.1f}')} \(", table)
+    saved = workspace / "reports/own/ablation"
+    with (saved / "scores.csv").open() as file:
+        [row] = csv.DictReader(file)
+    assert float(row["mAP sd"]) == pytest.approx(statistics.stdev(scores), abs=1e-3)
+    assert f"| {statistics.mean(scores):.1f} ± " in (saved / "scores.md").read_text()
+    assert r"common\_mAP" in (saved / "differences.tex").read_text()
+    assert r"$\pm$" in (saved / "scores.tex").read_text()
 
 
 def test_a_mistake_in_any_row_stops_before_the_first_run(workspace):

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 import scipy.io
 
-from lgnet.settings import Dataset
-from lgnet_pipeline.readers import read_dataset
-from lgnet_pipeline.readers.peta import PUBLISHED
+from lgnet.config.settings import Dataset
+from lgnet.datasets.readers import read_dataset
+from lgnet.datasets.readers.peta import PUBLISHED
 from support import draw_images, indexed, run, write_csv
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from lgnet import LGNetError, Predictor
-from lgnet.artefacts import Artefact
+from lgnet.store.hdf5 import Artefact
 from support import run, run_stages
 
 # One tree of three nodes: a patch with a strong gradient at its centre gets an edge there.

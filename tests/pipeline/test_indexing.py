@@ -3,10 +3,10 @@ import shutil
 import pytest
 from PIL import Image
 
-from lgnet.artefacts import Artefact, ImageStore
-from lgnet.errors import LGNetError
-from lgnet_pipeline import checking
-from lgnet_pipeline.attributes import mirror_columns
+from lgnet.base.errors import LGNetError
+from lgnet.datasets import checking
+from lgnet.datasets.attributes import mirror_columns
+from lgnet.store.hdf5 import Artefact, ImageStore
 from support import draw_images, indexed, make_workspace, run, run_stages, write_csv
 
 

@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from lgnet.params import load_params
+from lgnet.config.params import load_params
 from support import REPOSITORY, make_workspace, run, shell
 
 

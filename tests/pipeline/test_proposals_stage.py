@@ -7,17 +7,17 @@ import numpy as np
 import psutil
 import pytest
 
-from lgnet.artefacts import Artefact
-from lgnet.images import decode
-from lgnet.proposals import Proposer
-from lgnet.settings import Proposals
+from lgnet.config.settings import Proposals
+from lgnet.store.hdf5 import Artefact
+from lgnet.vision.edgeboxes import Proposer
+from lgnet.vision.images import decode
 from lgnet_pipeline.cluster import connect
 from support import ENVIRONMENT, run, shell, wait_for, write_csv
 
 PATH = "data/own/proposals.h5"
 STALL = """
 import itertools, pathlib, time
-import lgnet_pipeline.proposal_worker as worker
+import lgnet_pipeline.dask_worker as worker
 real, count, flag = worker.decode, itertools.count(), pathlib.Path("stalled")
 worker.decode = lambda data: real(data) if next(count) < 10 else (flag.touch(), time.sleep(60))
 """
@@ -38,7 +38,7 @@ def test_stored_proposals_equal_live_ones(finished):
 
 
 def test_the_local_cluster_listens_on_loopback_and_loads_no_torch(finished):
-    from lgnet_pipeline.proposal_worker import propose_shard
+    from lgnet_pipeline.dask_worker import propose_shard
 
     with connect(None, 1) as client:
         client.submit(propose_shard, [(finished / "raw/00.png").read_bytes()], Proposals(), None, 1).result()
@@ -93,7 +93,7 @@ def with_fault(folder, fault):
     (folder / "hook").mkdir()
     (folder / "hook/sitecustomize.py").write_text(
         "import os, pathlib, time\n"
-        "import lgnet_pipeline.proposal_worker as worker\n"
+        "import lgnet_pipeline.dask_worker as worker\n"
         "worker.PATIENCE, real = 1, worker.decode\n"
         "def decode(data):\n"
         "    if data == pathlib.Path('raw/09.png').read_bytes():\n"

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageEnhance
 
-from lgnet.index import SPLITS
+from lgnet.store.index import SPLITS
 from support import SMALL_PARAMS, indexed, read_index, run, run_stages, write_csv
 
 
@@ -113,7 +113,7 @@ def test_near_duplicates_in_given_splits_are_counted(tmp_path):
 
 
 def test_finding_twins_compares_a_bounded_number_of_pairs(monkeypatch):
-    from lgnet_pipeline import twins
+    from lgnet.datasets import twins
 
     random, compared, count = np.random.default_rng(0), [], np.bitwise_count
     monkeypatch.setattr(np, "bitwise_count", lambda words: compared.append(len(words)) or count(words))
@@ -127,7 +127,7 @@ def test_finding_twins_compares_a_bounded_number_of_pairs(monkeypatch):
 
 
 def test_a_sketch_does_not_take_blank_images_for_twins():
-    from lgnet_pipeline import twins
+    from lgnet.datasets import twins
 
     blanks = [np.asarray(Image.new("RGB", (9, 20), (shade, 0, 0))) for shade in range(5)]
     sketches = np.frombuffer(b"".join(map(twins.sketch, blanks)), np.uint8).reshape(5, -1)

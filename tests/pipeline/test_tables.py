@@ -3,7 +3,7 @@ import unicodedata
 import openpyxl
 import pytest
 
-from lgnet.index import SPLITS
+from lgnet.store.index import SPLITS
 from support import draw_images, indexed, write_csv
 
 NAMES = ["img/é.png", "img/人.png", "img/b c.png", "img/d.png"]

@@ -8,15 +8,15 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from lgnet.artefacts import Artefact
-from lgnet.boxes import area, into_window, mirror
-from lgnet.devices import exact_inference
-from lgnet.modelfile import load_model
-from lgnet.network import centre_view
-from lgnet.params import load_params
-from lgnet.settings import Stage2, Training
-from lgnet.stages import KINDS
-from lgnet.workspace import Workspace
+from lgnet.config.params import load_params
+from lgnet.config.settings import Stage2, Training
+from lgnet.modeling.boxes import area, into_window, mirror
+from lgnet.modeling.devices import exact_inference
+from lgnet.modeling.model_file import load_model
+from lgnet.modeling.network import centre_view
+from lgnet.store.hdf5 import Artefact
+from lgnet.store.stages import KINDS
+from lgnet.store.workspace import Workspace
 from lgnet_trainer import batches
 from lgnet_trainer.augment import random_view
 from lgnet_trainer.batches import Batches, Request

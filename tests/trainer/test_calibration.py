@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 import torch
 
-from lgnet.index import Index
-from lgnet.metrics import decide
-from lgnet.scoring import calibration_error
-from lgnet.settings import Stage1, Stage2
+from lgnet.config.settings import Stage1, Stage2
+from lgnet.evaluation.metrics import decide
+from lgnet.evaluation.summary import calibration_error
+from lgnet.store.index import Index
 from lgnet_trainer.calibration import calibrate, fit_thresholds, make_room_for_rare, threshold_rule
-from lgnet_trainer.loss import weighted_loss, weighting_offset
+from lgnet_trainer.losses.weighted import weighted_loss, weighting_offset
 
 
 def test_the_loss_on_paper():

@@ -53,3 +53,13 @@ def test_without_a_test_split_the_report_says_so(workspace):
     run_stages(workspace)
     assert list(json.loads((workspace / "reports/own/metrics.json").read_text())["lgnet"]) == ["val"]
     assert "has no test split" in (workspace / "reports/own/report.html").read_text()
+
+
+def test_stage_1_alone_is_scored_when_there_is_no_other_model(workspace):
+    both = json.loads((workspace / "reports/own/metrics.json").read_text())
+    for name in ("model.safetensors", "affinity.h5", "cams.h5", "proposals.h5"):
+        (workspace / "data/own" / name).unlink()
+    assert "LG-Net" not in run(workspace, "lgnet-train", "evaluate").stdout
+    alone = json.loads((workspace / "reports/own/metrics.json").read_text())
+    assert (alone["stage1"], "lgnet" in alone) == (both["stage1"], False)
+    assert "Stage 1's most confident errors" in (workspace / "reports/own/report.html").read_text()

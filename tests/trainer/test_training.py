@@ -1,16 +1,24 @@
 import json
 import signal
 import sys
+from contextlib import chdir
+from pathlib import Path
 
 import pytest
 import safetensors.torch
 import torch
 
-from lgnet import Predictor, network
-from lgnet.card import read_model_header
-from lgnet.modelfile import load_model
-from lgnet.settings import Stage2
-from lgnet_trainer import loop, published, steps
+from lgnet import Predictor
+from lgnet.config.params import load_params
+from lgnet.config.settings import Stage2, Training
+from lgnet.modeling import local_branch, network
+from lgnet.modeling.model_file import load_model
+from lgnet.store.card import read_model_header
+from lgnet.store.workspace import Workspace
+from lgnet_trainer import loop, steps, task
+from lgnet_trainer.batches import Batches
+from lgnet_trainer.report import published
+from lgnet_trainer.team import Team
 from support import ENVIRONMENT, make_workspace, python_command, run, run_stages, shell
 
 MODEL, STAGE1 = "data/own/model.safetensors", "data/own/stage1.safetensors"
@@ -19,7 +27,11 @@ MODEL, STAGE1 = "data/own/model.safetensors", "data/own/stage1.safetensors"
 def test_stage2_never_runs_or_changes_the_global_branch(workspace, monkeypatch):
     for name in ("forward", "locate"):
         monkeypatch.delattr(network.GlobalBranch, name)
-    for name in ("lgnet.guidance.iou", "lgnet.guidance.intersection", "cv2.ximgproc.createEdgeBoxes"):
+    for name in (
+        "lgnet.modeling.guidance.iou",
+        "lgnet.modeling.guidance.intersection",
+        "cv2.ximgproc.createEdgeBoxes",
+    ):
         monkeypatch.delattr(name)
     (workspace / "data/own/cams.h5").unlink()
     run(workspace, "lgnet-train", "stage2", "--set=stage2.loss=sum")
@@ -57,7 +69,7 @@ def test_the_seed_decides_the_result(workspace, finished):
 
 
 def test_the_best_epoch_is_the_one_saved(workspace, monkeypatch):
-    real, epochs = loop.predict_logits, []
+    real, epochs = task.predict_logits, []
 
     def best_in_the_second_epoch(branch, data, rows, team):
         epochs.append(branch.linear.weight.detach().clone())
@@ -65,7 +77,7 @@ def test_the_best_epoch_is_the_one_saved(workspace, monkeypatch):
             len(epochs) == 2
         )
 
-    monkeypatch.setattr(loop, "predict_logits", best_in_the_second_epoch)
+    monkeypatch.setattr(task, "predict_logits", best_in_the_second_epoch)
     run(workspace, "lgnet-train", "stage1", "--set=stage1.epochs=3")
     assert torch.equal(load_model(workspace / STAGE1).global_branch.linear.weight, epochs[1])
 
@@ -184,11 +196,13 @@ def test_the_papers_row_is_printed_only_for_a_whole_benchmark(workspace, monkeyp
 def test_the_step_never_waits_for_the_device(head, pooling):
     """Meta tensors hold no values, so whatever reads one on the host raises."""
     settings = Stage2(backbone="tiny", size=(64, 32), head=head, pooling=pooling, loss="parts")
-    branch = network.LocalBranch(settings, 3).to("meta")
+    branch = local_branch.LocalBranch(settings, 3).to("meta")
     shapes = {"canvas": (2, 64, 32, 3), "labels": (2, 3), "proposals": (2, 5, 4), "affinity": (2, 3, 5)}
     batch = {name: torch.empty(shape, device="meta") for name, shape in shapes.items()}
     optimiser = torch.optim.SGD(branch.parameters())  # the fused kernels refuse meta tensors
-    assert steps.train_step(branch, optimiser, batch, torch.empty(3, device="meta"), settings).is_meta
+    assert steps.train_step(
+        branch, optimiser, batch, task.branch_task("stage2", settings, torch.empty(3, device="meta"))
+    ).is_meta
 
 
 @pytest.mark.parametrize("loss", ["own", "parts", "sum"])
@@ -196,8 +210,8 @@ def test_attention_finds_the_part_that_holds_the_answer(loss):
     """A blue patch lies anywhere, and only its shade tells the label. The guidance is flat."""
     torch.manual_seed(0)
     plain = {"dropout": 0, "shift": 0, "zoom": 0, "lighting": 0, "erase": 0, "lr": 1e-2, "head_lr": 10}
-    settings = Stage2(backbone="tiny", size=(64, 32), pooling="attention", loss=loss, **plain)
-    branch = network.LocalBranch(settings, 1)
+    settings = Stage2(backbone="tiny", size=(64, 32), stride=16, pooling="attention", loss=loss, **plain)
+    branch = local_branch.LocalBranch(settings, 1)
     optimiser, whole = steps.make_optimiser(branch, settings), torch.tensor([[0, 0, 1, 1.0]])
     for _ in range(60):
         labels, rows = torch.randint(2, (16, 1)), torch.randint(4, (16,))
@@ -212,8 +226,8 @@ def test_attention_finds_the_part_that_holds_the_answer(loss):
             "affinity": torch.ones(16, 1, 1),
             "global_logits": torch.zeros(16, 1),
         }
-        steps.train_step(branch, optimiser, batch, torch.tensor([0.5]), settings)
-    parts = steps.run_branch(branch, *network.centre_view(batch["canvas"], settings), batch)
+        steps.train_step(branch, optimiser, batch, task.branch_task("stage2", settings, torch.tensor([0.5])))
+    parts = task.run_branch(branch, task.with_view(batch, *network.centre_view(batch["canvas"], settings)))
     assert parts.weights.view(16, 4, 2).sum(-1)[range(16), rows].mean() > 0.5  # the guidance gives 0.25
 
 
@@ -248,7 +262,8 @@ def test_the_real_presets_train_and_predict(tmp_path, preset):
     make_workspace(tmp_path, count=16)
     (tmp_path / "params.yaml").write_text(
         f"datasets: {{own: {{root: raw}}}}\npreset: {preset}\nevaluate: {{resamples: 20}}\n"
-        "stage1: {weights: random, epochs: 1}\nstage2: {weights: random, epochs: 4, thresholds: plain}"
+        "stage1: {weights: random, epochs: 1}\nstage2: {weights: random, epochs: 5, thresholds: plain,"
+        " lr: 2e-4, shift: 0, zoom: 0, erase: 0, dropout: 0}"
     )
     run_stages(tmp_path)
     history = read_model_header(tmp_path / MODEL).details["training"]["history"]
@@ -259,3 +274,31 @@ def test_the_real_presets_train_and_predict(tmp_path, preset):
     )
     for key in ("mA", "f1", "calibration_error"):
         assert live[key] == pytest.approx(stored["lgnet"]["test"][key], abs=0.05)
+
+
+def test_the_loop_runs_a_task_that_it_has_never_heard_of(finished, tmp_path):
+    """It learns each image's mean colour, and keeps the epoch that the task scores highest."""
+    with chdir(finished):
+        workspace = Workspace(load_params(Path("params.yaml")))
+        data = Batches(workspace.inputs(["images", "index"]), workspace.settings.stage1)
+        scores, settings = iter([0, 5, 1, 2]), Training(epochs=4, batch=8, lr=0.05)
+        own = task.Task(
+            "colours",
+            settings,
+            lambda batch: batch | {"colour": batch["canvas"].float().mean((1, 2)) / 255},
+            lambda module, batch: module(batch["colour"]),
+            lambda output, batch: (output - batch["colour"]).square().mean(),
+            lambda *_: task.Validation(next(scores), {"val_mAP": None}, torch.zeros(1)),
+        )
+        torch.manual_seed(0)
+        _, record = loop.fit(torch.nn.Linear(3, 3), own, data, 0, tmp_path, Team(torch.device("cpu")))
+    assert record["best_epoch"] == 2
+    assert record["history"][-1]["train_loss"] < record["history"][0]["train_loss"] / 2
+
+
+def test_a_swin_trains_and_predicts(workspace):
+    swin = ("backbone=swin_tiny_patch4_window7_224", "weights=random", "size=96x48", "epochs=1", "lr=1e-4")
+    run(workspace, "lgnet-train", "stage2", *(f"--set=stage2.{option}" for option in swin))
+    predictor = Predictor(workspace / MODEL)
+    logits = predictor.run([predictor.prepare(workspace / f"raw/0{n}.png") for n in (0, 1)])["local_logits"]
+    assert (logits[0] != logits[1]).all()

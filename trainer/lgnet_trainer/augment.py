@@ -4,8 +4,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from lgnet.images import canvas_size
-from lgnet.settings import Stage1, Stage2
+from lgnet.config.settings import Stage1, Stage2
+from lgnet.vision.images import canvas_size
 
 
 def random_view(canvas: Tensor, settings: Stage1 | Stage2) -> tuple[Tensor, Tensor]:

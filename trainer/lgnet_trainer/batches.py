@@ -9,14 +9,14 @@ import torch
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
-from lgnet.artefacts import ImageStore
-from lgnet.boxes import mirror
-from lgnet.errors import LGNetError
-from lgnet.images import canvas_size, decode, resize
-from lgnet.index import UNKNOWN, Index
-from lgnet.settings import Branch, Training
-from lgnet.threads import cores, shared_memory
-from lgnet.workspace import Source
+from lgnet.base.errors import LGNetError
+from lgnet.base.threads import cores, shared_memory
+from lgnet.config.settings import Branch, Training
+from lgnet.modeling.boxes import mirror
+from lgnet.store.hdf5 import ImageStore
+from lgnet.store.index import UNKNOWN, Index
+from lgnet.store.workspace import Source
+from lgnet.vision.images import canvas_size, decode, resize
 
 Batch = dict[str, Tensor]
 
@@ -63,6 +63,9 @@ class Batches(Dataset):
             batch["affinity"] = torch.from_numpy(affinity.take("affinity", rows)[view])
             batch["global_logits"] = torch.from_numpy(affinity.take("logits", rows)[view])
         return batch
+
+    def rates(self, device: torch.device) -> Tensor:
+        return torch.from_numpy(self.index.positive_rates()).float().to(device)
 
     def global_logits(self, rows: np.ndarray) -> Tensor:
         """Stage 1's stored logits for the plain view."""

@@ -12,18 +12,18 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from lgnet.index import UNKNOWN, Index
-from lgnet.metrics import Scorer, decide, one_per_group
-from lgnet.network import Fusion
-from lgnet.settings import Stage1, Stage2
-from lgnet_trainer.loss import weighting_offset
+from lgnet.config.settings import Training
+from lgnet.evaluation.metrics import Scorer, decide, one_per_group
+from lgnet.modeling.network import Fusion
+from lgnet.store.index import UNKNOWN, Index
+from lgnet_trainer.losses.weighted import weighting_offset
 
 _SHARES = [step / 10 for step in range(11)]
 _LOWEST_LEVEL = 0.25  # a model that says no to everything at 0.5 must not end up saying yes
 _SHARED_SPREAD, _OWN_SPREAD = 1.0, 0.15  # prior standard deviations of the log-slope and the offset
 
 
-def decision_fields(index: Index, settings: Stage1 | Stage2) -> dict[str, Any]:
+def decision_fields(index: Index, settings: Training) -> dict[str, Any]:
     """The fields of a model card that say which attributes there are, and how groups decide."""
     unlearnt = index.unlearnable(settings.train_on)
     return {
@@ -35,11 +35,11 @@ def decision_fields(index: Index, settings: Stage1 | Stage2) -> dict[str, Any]:
 
 
 def calibrate(
-    index: Index, global_logits: Tensor, local_logits: Tensor | None, settings: Stage1 | Stage2
+    index: Index, global_logits: Tensor, local_logits: Tensor | None, settings: Training
 ) -> tuple[Fusion, tuple[float, ...], float | None]:
     """The fusion, the thresholds, and the local branch's share, from the validation split's logits."""
     count = len(index.attributes)
-    residual = isinstance(settings, Stage2) and settings.loss == "sum"
+    residual = settings.residual
     groups, unlearnt = decision_fields(index, settings)["groups"], index.unlearnable(settings.train_on)
     if settings.thresholds == "plain" or settings.train_on != "train":
         fusion = _silenced(Fusion(count, groups), unlearnt)

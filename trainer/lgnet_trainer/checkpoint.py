@@ -7,9 +7,9 @@ from typing import Any
 
 import torch
 
-from lgnet.errors import LGNetError
-from lgnet.files import atomic
-from lgnet.provenance import FORMAT_VERSION
+from lgnet.base.errors import LGNetError
+from lgnet.base.files import atomic
+from lgnet.store.provenance import FORMAT_VERSION
 
 
 def save_checkpoint(path: Path, parts: dict[str, Any], state: dict[str, Any]) -> None:

@@ -1,4 +1,4 @@
-"""The one training loop. It trains either branch, resumes after a kill, and keeps the best epoch."""
+"""The one training loop. It runs any task, resumes after a kill, and keeps the best epoch."""
 
 import copy
 import math
@@ -6,22 +6,19 @@ import time
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 from torch.optim.swa_utils import get_ema_multi_avg_fn
 
-from lgnet.console import note, percent, progress
-from lgnet.devices import place
-from lgnet.errors import LGNetError
-from lgnet.metrics import COMMON, Scorer
-from lgnet.settings import Stage1, Stage2
+from lgnet.base.console import note, percent, progress
+from lgnet.base.errors import LGNetError
+from lgnet.modeling.devices import place
 from lgnet_trainer.batches import Batches, training_rows
 from lgnet_trainer.checkpoint import load_checkpoint, save_checkpoint
-from lgnet_trainer.loss import weighted_loss
 from lgnet_trainer.schedule import Schedule
-from lgnet_trainer.steps import make_optimiser, predict_logits, train_step
+from lgnet_trainer.steps import make_optimiser, train_step
+from lgnet_trainer.task import Task
 from lgnet_trainer.team import Team
 
 CHECK_STEPS = 25  # looking at the loss waits for the device, so it happens only this often
@@ -29,17 +26,16 @@ SAVE_SECONDS = 30
 
 
 def fit(
-    branch: nn.Module, data: Batches, settings: Stage1 | Stage2, seed: int, work: Path, team: Team
+    module: nn.Module, task: Task, data: Batches, seed: int, work: Path, team: Team
 ) -> tuple[Tensor, dict[str, Any]]:
-    """Leaves the best epoch's weights in `branch`. Returns its validation logits and the run's record."""
-    stage = "stage2" if isinstance(settings, Stage2) else "stage1"
+    """Leaves the best epoch's weights in `module`. Returns its validation logits and the run's record."""
+    stage, settings = task.name, task.settings
     schedule = Schedule(training_rows(data.index, settings, team.size), settings, seed, team)
-    rates = torch.from_numpy(data.index.positive_rates()).float().to(team.device)
-    place(branch, team.device)
-    optimiser = make_optimiser(branch, settings)
-    kept = copy.deepcopy(branch) if settings.ema else branch  # what is validated and saved
+    place(module, team.device)
+    optimiser = make_optimiser(module, settings)
+    kept = copy.deepcopy(module) if settings.ema else module  # what is validated and saved
     average = get_ema_multi_avg_fn(1 - 1 / max(settings.ema * schedule.steps, 1))
-    parts: dict[str, Any] = {"branch": branch, "optimiser": optimiser} | (
+    parts: dict[str, Any] = {"branch": module, "optimiser": optimiser} | (
         {"kept": kept} if settings.ema else {}
     )
 
@@ -48,11 +44,11 @@ def fit(
     if saved := load_checkpoint(path, parts):
         state = saved
         note(f"{stage}: resuming at step {state['step']:,} of {schedule.steps:,}")
-    stepped: Any = DistributedDataParallel(branch) if team.size > 1 else branch
+    stepped: Any = DistributedDataParallel(module) if team.size > 1 else module
     stepped = torch.compile(stepped) if team.compiles else stepped
     losses, saved_at = torch.zeros((), device=team.device), time.monotonic()
 
-    branch.train()
+    module.train()
     batches = data.stream(schedule.requests(state["step"]), team.device, team.size)
     with progress(
         stage, schedule.steps * schedule.batch, state["step"] * schedule.batch, not team.leads
@@ -61,9 +57,9 @@ def fit(
             _seed(team.device, schedule.step_seed(step))
             for group in optimiser.param_groups:
                 group["lr"] = group["peak_lr"] * schedule.rate(step)
-            losses += train_step(stepped, optimiser, batch, rates, settings)
+            losses += train_step(stepped, optimiser, batch, task)
             if settings.ema:
-                average(_floats(kept), _floats(branch), None)
+                average(_floats(kept), _floats(module), None)
             bar.update(schedule.batch)
 
             epoch, within = divmod(step + 1, schedule.per_epoch)
@@ -73,59 +69,40 @@ def fit(
             state["loss"] += sum(team.gather(losses.item())) / team.size
             losses.zero_()
             if not within and math.isfinite(state["loss"]):
-                _end_epoch(state, kept, data, rates.cpu(), settings, schedule.per_epoch, team)
-                branch.train()
-                if team.leads:
+                _end_epoch(state, kept, task, data, schedule.per_epoch, team)
+                module.train()
+                if team.leads and math.isfinite(state["loss"]):
                     last = state["history"][-1]
                     note(f"{stage}: epoch {epoch}/{schedule.epochs}, val mAP {percent(last['val_mAP'])}")
             if not math.isfinite(state["loss"]):
-                last_good = f" The last good checkpoint is {path}." * path.exists()
+                last_good = f" The last good checkpoint is {path}." if path.exists() else ""
                 raise LGNetError(f"The loss is not finite by step {step + 1}. Lower {stage}.lr.{last_good}")
             if team.leads and time.monotonic() - saved_at >= SAVE_SECONDS:
                 save_checkpoint(path, parts, state)
                 saved_at = time.monotonic()
 
     best = state["best"]
-    branch.load_state_dict(best["weights"])
+    module.load_state_dict(best["weights"])
     return best["logits"], {"history": state["history"], "best_epoch": best["epoch"]}
 
 
 def _end_epoch(
-    state: dict[str, Any],
-    branch: nn.Module,
-    data: Batches,
-    rates: Tensor,
-    settings: Stage1 | Stage2,
-    steps: int,
-    team: Team,
+    state: dict[str, Any], module: nn.Module, task: Task, data: Batches, steps: int, team: Team
 ) -> None:
     """Validates, extends the history, and remembers the weights if they are the best so far."""
-    rows = data.index.rows("val")
     if team.size > 1:  # BatchNorm's statistics drift apart between steps
-        for buffer in branch.buffers():
+        for buffer in module.buffers():
             torch.distributed.broadcast(buffer, 0)
-    own = predict_logits(branch, data, rows, team)
-    if not own.isfinite().all():
+    found = task.validate(module, data, team)
+    if math.isnan(found.score):
         state["loss"] = math.nan
         return
-    residual = isinstance(settings, Stage2) and settings.loss == "sum"
-    trained = own + data.global_logits(rows) if residual else own
-    labels = data.index.labels[rows]
-    scorer = Scorer(labels, trained.numpy(), trained.numpy() >= 0)
-    # The AP of an attribute with few positives is mostly noise, so it has less say.
-    say = np.minimum(scorer.positives / COMMON, 1)[scorer.scored]
-    score = float(scorer.per_attribute()["AP"][scorer.scored] @ say / max(say.sum(), 1e-9))
-    state["history"].append(
-        {
-            "train_loss": state["loss"] / steps,
-            "val_loss": weighted_loss(trained, torch.from_numpy(labels), rates).item(),
-            "val_mAP": scorer.scores()["mAP"],
-        }
-    )
+    state["history"].append({"train_loss": state["loss"] / steps} | found.record)
     state["loss"] = 0.0
-    if state["best"] is None or settings.train_on != "train" or score >= state["best"]["score"]:
-        weights = {key: value.to("cpu", copy=True) for key, value in branch.state_dict().items()}
-        state["best"] = {"score": score, "epoch": len(state["history"]), "weights": weights, "logits": own}
+    if state["best"] is None or task.settings.train_on != "train" or found.score >= state["best"]["score"]:
+        weights = {key: value.to("cpu", copy=True) for key, value in module.state_dict().items()}
+        epoch = len(state["history"])
+        state["best"] = {"score": found.score, "epoch": epoch, "weights": weights, "logits": found.logits}
 
 
 def _seed(device: torch.device, seed: int) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from lgnet.settings import Training
+from lgnet.config.settings import Training
 from lgnet_trainer.batches import Request
 from lgnet_trainer.team import Team
 

@@ -6,16 +6,17 @@ from typing import Any, TypeVar
 
 import torch
 
-from lgnet.backbones import load_state
-from lgnet.card import is_model_file, read_model_header
-from lgnet.console import note
-from lgnet.errors import LGNetError
-from lgnet.index import Index
-from lgnet.modelfile import load_model
-from lgnet.network import GlobalBranch, LocalBranch
-from lgnet.seen import Seen
-from lgnet.settings import Stage1, Stage2
-from lgnet_trainer.loss import weighting_offset
+from lgnet.base.console import note
+from lgnet.base.errors import LGNetError
+from lgnet.config.settings import Training
+from lgnet.modeling.backbones.design import load_state
+from lgnet.modeling.local_branch import LocalBranch
+from lgnet.modeling.model_file import load_model
+from lgnet.modeling.network import GlobalBranch
+from lgnet.store.card import is_model_file, read_model_header
+from lgnet.store.index import Index
+from lgnet.store.seen import Seen
+from lgnet_trainer.losses.weighted import weighting_offset
 
 T = TypeVar("T")
 B = TypeVar("B", GlobalBranch, LocalBranch)
@@ -26,21 +27,19 @@ def part_of(settings: Any, kind: type[T]) -> T:
     return kind(**{field.name: getattr(settings, field.name) for field in fields(kind)})  # type: ignore[arg-type]
 
 
-def seen_by(settings: Stage1 | Stage2, index: Index) -> Seen:
+def seen_by(settings: Training, index: Index) -> Seen:
     """The images of this training, and those behind the model that it starts from."""
     seen, donor = index.seen_in_training(settings.train_on), Path(settings.weights)
     return seen | Seen.of(read_model_header(donor)) if is_model_file(donor) else seen
 
 
-def new_branch(
-    kind: type[B], network: Any, settings: Stage1 | Stage2, index: Index, stage1: Path | None
-) -> B:
+def new_branch(kind: type[B], network: Any, settings: Training, index: Index, stage1: Path | None) -> B:
     if settings.weights == "stage1" and stage1 is None:
         raise LGNetError("stage1.weights cannot be stage1. Use imagenet, random or a file.")
     donor = stage1 if stage1 and settings.weights == "stage1" else Path(settings.weights)
     from_model = is_model_file(donor)
     branch = kind(network, len(index.attributes), "random" if from_model else settings.weights)
-    residual = isinstance(settings, Stage2) and settings.loss == "sum"
+    residual = settings.residual
     with torch.no_grad():
         for name, parameter in branch.named_parameters():
             if not name.startswith("backbone."):
@@ -66,7 +65,7 @@ def _take_over(branch: GlobalBranch | LocalBranch, path: Path, attributes: list[
     load_state(branch.backbone, donor.backbone.state_dict(), path)
     known = {name.casefold(): row for row, name in enumerate(model.card.attributes)}
     shared = {row: known[name.casefold()] for row, name in enumerate(attributes) if name.casefold() in known}
-    theirs = dict(donor.named_parameters())
+    theirs = {"average.weight": donor.linear.weight} | dict(donor.named_parameters())
     for name, parameter in branch.named_parameters():
         if not name.startswith("backbone.") and name in theirs:
             parameter[list(shared)] = theirs[name][list(shared.values())]

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 import torch.distributed as dist
 
-from lgnet.devices import use_device
+from lgnet.modeling.devices import use_device
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""What any part needs: errors, the terminal, files, threads and spreadsheets."""

@@ -1,0 +1,266 @@
+"""The `lgnet` command. Imports wait until a command runs, which keeps `--help` quick."""
+
+from __future__ import annotations
+
+import functools
+import io
+import itertools
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from lgnet.cli.program import FILE, PATH, device_option, program
+
+if TYPE_CHECKING:
+    from lgnet.inference.predictor import Predictor
+
+OUTPUT = click.Path(path_type=Path, dir_okay=False)
+forest_option = click.option(
+    "--forest", type=FILE, help="The structured forest, if the model was trained with one."
+)
+
+
+@program
+def main() -> None:
+    """Use a trained LG-Net model. To train one, start with `lgnet-pipeline init`."""
+
+
+def with_model(function: Callable[..., None]) -> Callable[..., None]:
+    """Turns the MODEL argument and its options into `load`, which makes a file's `Predictor`."""
+
+    @click.argument("model", type=FILE)
+    @device_option
+    @forest_option
+    @functools.wraps(function)
+    def command(model: Path, device: str, forest: Path | None, **rest: Any) -> None:
+        from lgnet.inference.predictor import Predictor
+
+        function(model, functools.partial(Predictor, device=device, forest=forest), **rest)
+
+    return command
+
+
+@main.command()
+@with_model
+@click.argument("inputs", metavar="INPUT...", nargs=-1, required=True)
+@click.option("--output", "-o", type=OUTPUT, help="A .csv or .jsonl file. Default: standard output.")
+@click.option(
+    "--format", "form", type=click.Choice(["table", "csv", "jsonl"]), help="Default: by --output, or table."
+)
+@click.option("--threshold", type=click.FloatRange(0, 1), help="One threshold in place of the fitted ones.")
+@click.option("--batch-size", type=click.IntRange(1, 4096), help="Changes the speed alone.")
+def predict(
+    model: Path,
+    load: Callable[..., Predictor],
+    inputs: tuple[str, ...],
+    output: Path | None,
+    form: str | None,
+    **options: Any,
+) -> None:
+    """Predict the attributes of images, given as files, folders or globs."""
+    from lgnet.base.user_output import check_output, output_file
+    from lgnet.inference.image_paths import Predictions
+    from lgnet.inference.prediction_files import FORMATS, holds_records, write_records
+
+    form = form or (FORMATS.get(output.suffix.lower()) if output else "table")
+    if form is None:
+        raise click.UsageError("--output must end in .csv or .jsonl, or come with --format.")
+    if output:
+        check_output(output, "a file of predictions", holds_records)
+    predictor = load(model, **options)
+    predictions = Predictions(predictor, inputs, quiet=output is None and sys.stdout.isatty())
+    if output is None:
+        if form != "table" and isinstance(sys.stdout, io.TextIOWrapper):  # data, whatever the platform
+            sys.stdout.reconfigure(encoding="utf-8", newline="")
+        write_records(predictions, predictor.attributes, form, sys.stdout)
+    else:
+        encoding = "utf-8-sig" if form == "csv" else "utf-8"  # Excel needs the mark
+        with (
+            output_file(output) as path,
+            path.open("w", encoding=encoding, newline="") as file,
+        ):
+            write_records(predictions, predictor.attributes, form, file)
+    predictions.finish()
+
+
+@main.command()
+@with_model
+@click.argument("image", type=FILE)
+@click.option("--attribute", "-a", "names", metavar="NAME", multiple=True, help="Default: those present.")
+@click.option("--output", "-o", type=OUTPUT, help="Default: IMAGE's name with .explained.png, here.")
+def explain(
+    model: Path, load: Callable[..., Predictor], image: Path, names: tuple[str, ...], output: Path | None
+) -> None:
+    """Draw each attribute's activation map, box and proposals."""
+    from lgnet.base.errors import find_name
+    from lgnet.tasks.explain import draw_explanations, explain
+    from lgnet.vision.contact_sheet import check_picture
+
+    output = output or Path(f"{image.stem}.explained.png")
+    if output.exists() and output.samefile(image):
+        raise click.UsageError("--output would replace the image itself.")
+    check_picture(output)
+    predictor = load(model)
+    explanations = explain(predictor, image)
+    chosen = [explanations[find_name(name, predictor.attributes)] for name in names]
+    explanations.sort(key=lambda found: -found.probability)
+    chosen = chosen or [found for found in explanations if found.present] or explanations[:4]
+    draw_explanations(predictor.pixels(image), chosen, output, image.name)
+    click.echo(f"Wrote {output}")
+
+
+class _Search(click.Command):
+    """Terms such as -Logo start with a minus, so a real short option would take their letters for itself."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        return super().parse_args(ctx, [{"-o": "--output", "-h": "--help"}.get(word, word) for word in args])
+
+
+@main.command(cls=_Search, context_settings={"ignore_unknown_options": True, "help_option_names": ["--help"]})
+@with_model
+@click.argument("words", metavar="[INPUT]... DESCRIPTION", nargs=-1, required=True)
+@click.option("--top", type=click.IntRange(1), default=16, show_default=True, help="How many images to list.")
+@click.option(
+    "--output", "--sheet", type=OUTPUT, help="Draw the first 200 on a contact sheet (.png). Also -o."
+)
+def search(
+    model: Path, load: Callable[..., Predictor], words: tuple[str, ...], top: int, output: Path | None
+) -> None:
+    """Rank images by a description. Saved predictions can stand in for MODEL and INPUT.
+
+    \b
+    lgnet search model.safetensors crops/ "Backpack Hat -LongSleeve"
+    lgnet search predictions.jsonl "Backpack Hat -LongSleeve"
+    """
+    from lgnet.base.console import note, print_table
+    from lgnet.inference.image_paths import Predictions
+    from lgnet.inference.prediction_files import FORMATS, Records, read_records
+    from lgnet.tasks.search import draw_matches, parse_query, rank, split_words
+    from lgnet.vision.contact_sheet import check_picture
+
+    if unknown := [word for word in words if word.startswith("--")]:
+        raise click.NoSuchOption(unknown[0])
+    if output:
+        check_picture(output)
+    records: Records
+    if model.suffix.lower() in FORMATS:
+        saved = read_records(model)
+        first = next(saved, None)
+        if first is None:
+            raise click.ClickException(f"{model} holds no predictions.")
+        records, attributes = itertools.chain([first], saved), list(first[1].attributes)
+        description = " ".join(words)
+    else:
+        predictor = load(model)
+        attributes = predictor.attributes
+        inputs, description = split_words(words, attributes)
+        records = Predictions(predictor, inputs)
+    query = parse_query(description, attributes)
+    matches = rank(records, query, top)
+    rows = [
+        [
+            place,
+            f"{match.score:.3f}",
+            *(f"{match.prediction[name].probability:.2f}" for name in query),
+            "yes" if match.passes else "no",
+            match.image,
+        ]
+        for place, match in enumerate(matches, 1)
+    ]
+    print_table(["rank", "score", *query, "match", "image"], rows)
+    if not any(match.passes for match in matches):
+        note(
+            "No match: none of these images passes the thresholds for every term. They are only the nearest."
+        )
+    if output:
+        draw_matches(matches[:200], query, output, description)
+    if isinstance(records, Predictions):
+        records.finish()
+
+
+@main.command()
+@click.argument("model", type=FILE)
+@click.option("--output", "-o", type=OUTPUT, required=True, help="The .onnx file to write.")
+@click.option(
+    "--fixed-boxes", is_flag=True, help="Put a grid of boxes inside, so that no proposals are needed."
+)
+@click.option("--check", metavar="INPUT", multiple=True, help="Check on these images, not on drawn ones.")
+@forest_option
+def export(model: Path, output: Path, fixed_boxes: bool, check: tuple[str, ...], forest: Path | None) -> None:
+    """Export a model to one ONNX file, checked against PyTorch."""
+    if output.suffix.lower() != ".onnx":
+        raise click.UsageError("--output must end in .onnx.")
+    from lgnet.base.user_output import check_output
+    from lgnet.inference.export import TOLERANCE, export_model, is_export
+    from lgnet.inference.image_paths import expand
+
+    check_output(output, "an export from LG-Net", is_export)
+    result = export_model(model, output, fixed_boxes, expand(check), forest)
+    images = f"{result.images} {'images' if check else 'drawn images'}"
+    reference = "PyTorch's with the same grid" if fixed_boxes else "PyTorch's"
+    click.echo(
+        f"Wrote {output}. On {images}, {result.agreement:.2%} of its probabilities are within {TOLERANCE} of "
+        f"{reference}; the largest gap is {result.largest_gap:.1e}."
+    )
+    if result.grid:
+        click.echo(
+            f"The grid makes it another model. Against the original with EdgeBoxes, probabilities move by up "
+            f"to {result.grid.largest_gap:.3f}, and {result.grid.changed:.2%} of the decisions change."
+        )
+        if not check:
+            click.echo("To see that on real crops, pass --check FOLDER.")
+
+
+@main.command()
+@with_model
+@click.option("--dataset", metavar="NAME", help="A benchmark's name, or one listed in params.yaml here.")
+@click.option("--root", type=PATH, help="The dataset's folder. With it, no params.yaml is read.")
+@click.option(
+    "--set", "overrides", metavar="KEY=VALUE", multiple=True, help="A setting, such as dataset.partition=2."
+)
+@click.option(
+    "--split",
+    type=click.Choice(["train", "val", "test", "all"]),
+    help="Default: the dataset's test split, or else all its images, without those that the model has seen.",
+)
+@click.option(
+    "--match", "pairs", metavar="OURS:THEIRS", multiple=True, help="Pair attributes whose names differ."
+)
+@click.option("--against", type=FILE, help="Another model or file of predictions, for paired differences.")
+@click.option("--output", "-o", type=OUTPUT, help="Write all scores to this JSON file.")
+def evaluate(
+    model: Path,
+    load: Callable[..., Predictor],
+    pairs: tuple[str, ...],
+    against: Path | None,
+    output: Path | None,
+    **source: Any,
+) -> None:
+    """Score a model on any labelled dataset, matching attributes by name.
+
+    Saved predictions (.csv or .jsonl), also another method's, can stand in for MODEL.
+    """
+    from lgnet.base.files import json_text
+    from lgnet.base.user_output import check_output, output_file
+    from lgnet.inference.prediction_files import FORMATS
+    from lgnet.tasks.contenders import Model, SavedPredictions
+    from lgnet.tasks.evaluate import holds_scores, print_summary, score_dataset
+
+    if any(":" not in pair for pair in pairs):
+        raise click.UsageError("--match takes the model's name and the dataset's, as in Hat:accessoryHat.")
+    if output:
+        check_output(output, "a file of scores", holds_scores)
+    files = [model, against] if against else [model]
+    contenders = [
+        SavedPredictions(file) if file.suffix.lower() in FORMATS else Model(load(file)) for file in files
+    ]
+    summary = score_dataset(contenders, aliases=dict(pair.split(":", 1) for pair in pairs), **source)
+    print_summary(
+        summary, [file.name if len({f.name for f in files}) == len(files) else str(file) for file in files]
+    )
+    if output:
+        with output_file(output) as path:
+            path.write_bytes(json_text(summary).encode(errors="backslashreplace"))

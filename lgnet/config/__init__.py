@@ -1,0 +1,1 @@
+"""The settings, the presets, and reading them from params.yaml and `--set`."""

@@ -1,0 +1,1 @@
+"""From a dataset as it came to checked labels, people and splits."""

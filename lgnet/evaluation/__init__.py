@@ -1,0 +1,1 @@
+"""Decisions and scores from arrays of labels and probabilities."""

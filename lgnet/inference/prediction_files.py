@@ -1,0 +1,162 @@
+"""Predictions as JSON Lines, CSV or a terminal table, and back from the first two."""
+
+import csv
+import json
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import TextIO
+
+from lgnet.base.console import printable
+from lgnet.base.errors import LGNetError
+from lgnet.base.spreadsheets import below, readings, top_rows
+from lgnet.inference.predictor import Attribute, Prediction
+
+FORMATS = {".jsonl": "jsonl", ".csv": "csv"}
+Records = Iterable[tuple[str, Prediction]]
+
+_TABLE_HEAD = "attributes present, with their probabilities"
+_FORMULA = re.compile(r"'*[=+\-@\t\r\n]")
+
+
+def write_records(records: Records, attributes: Sequence[str], form: str, file: TextIO) -> None:
+    """Writes each record as it arrives."""
+    {"jsonl": _write_jsonl, "csv": _write_csv, "table": _write_table}[form](records, attributes, file)
+
+
+def holds_records(path: Path) -> bool:
+    """Whether the file starts as `lgnet predict` writes it, in any format."""
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        line = file.readline(10_000_000).strip()
+    if line.startswith('{"image": '):
+        return '"attributes": {' in line and '": {"probability": ' in line
+    cells = line.replace('"', "").split(",")
+    is_csv = cells[0] == "image" and cells[-1].endswith(":box")  # a column added by hand makes it the user's
+    return is_csv or bool(re.fullmatch(f"image +{_TABLE_HEAD}", line))
+
+
+def _write_jsonl(records: Records, _: Sequence[str], file: TextIO) -> None:
+    for path, prediction in records:
+        attributes = {
+            name: {
+                "probability": float(f"{found.probability:.7g}"),
+                "present": found.present,
+                "box": found.box,
+            }
+            for name, found in prediction.attributes.items()
+        }
+        file.write(json.dumps({"image": path, "attributes": attributes}) + "\n")
+
+
+def _write_csv(records: Records, attributes: Sequence[str], file: TextIO) -> None:
+    writer = csv.writer(file)
+    writer.writerow(
+        ["image", *(_as_text(name + part) for name in attributes for part in ("", ":present", ":box"))]
+    )
+    for path, prediction in records:
+        cells: list[object] = [_as_text(path)]
+        for found in prediction.attributes.values():
+            cells += [f"{found.probability:.7g}", int(found.present), " ".join(map(str, found.box or ()))]
+        writer.writerow(cells)
+
+
+def _write_table(records: Records, _: Sequence[str], file: TextIO) -> None:
+    width = 0
+    for path, prediction in records:
+        if not width:
+            width = max(len(path), len("image"))
+            file.write(f"{'image':{width}}  {_TABLE_HEAD}\n")
+        names = sorted(prediction.present, key=lambda name: -prediction[name].probability)
+        found = ", ".join(f"{name} {prediction[name].probability:.2f}" for name in names)
+        file.write(printable(f"{path:{width}}  {found or 'none'}") + "\n")
+
+
+def _as_text(cell: str) -> str:
+    """An apostrophe keeps a spreadsheet from running a name as a formula."""
+    cell = cell.encode(errors="backslashreplace").decode()  # a file name need not be valid text
+    return "'" + cell if _FORMULA.match(cell) else cell
+
+
+def _from_text(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
+
+
+def read_records(path: Path) -> Iterator[tuple[str, Prediction]]:
+    """What `lgnet predict` wrote, also after a spreadsheet has saved the CSV again.
+
+    Another method's file needs only `image` and a probability for each attribute. It then decides at 0.5.
+    """
+    return _read_jsonl(path) if FORMATS[path.suffix.lower()] == "jsonl" else _read_csv(path)
+
+
+def _read_jsonl(path: Path) -> Iterator[tuple[str, Prediction]]:
+    with path.open("rb") as file:
+        for number, line in enumerate(file, 1):
+            if not line.strip():
+                continue
+            try:
+                record = json.loads(line)
+                image, attributes = str(record.pop("image")), {}
+                for name, found in record.get("attributes", record).items():
+                    found = found if isinstance(found, dict) else {"probability": found}
+                    attributes[name] = _attribute(
+                        name, found["probability"], found.get("present"), found.get("box")
+                    )
+            except LGNetError as error:
+                raise LGNetError(f"{path} line {number}: {error}") from None
+            except (ValueError, KeyError, TypeError, AttributeError):
+                raise LGNetError(
+                    f"{path} line {number} is not UTF-8 JSON with an image and its attributes."
+                ) from None
+            yield image, Prediction(attributes)
+
+
+def _read_csv(path: Path) -> Iterator[tuple[str, Prediction]]:
+    def is_header(row: list[str]) -> bool:
+        return "image" in map(str.lower, row) and sum(map(bool, row)) > 1
+
+    for _, read in readings(path):
+        start, header = next((row for row in top_rows(read()) if is_header(row[1])), (0, []))
+        if not header:
+            continue
+        ours = [name[: -len(":present")] for name in header if name.lower().endswith(":present")]
+        names = ours or [name for name in header if name and name.lower() != "image"]
+        keys = [name.lower() for name in header]
+        if twice := [name for name in names if keys.count(name.lower()) > 1]:
+            raise LGNetError(f"{path} has several columns named '{twice[0]}'.")
+        for number, row in below(header, (row for row in read() if row[0] > start)):
+            cells = dict(zip(keys, row, strict=False))
+            try:
+                attributes = {_from_text(name): _from_cells(name, cells) for name in names}
+            except LGNetError as error:
+                raise LGNetError(f"{path} row {number}: {error}") from None
+            except (ValueError, KeyError):
+                raise LGNetError(f"{path} row {number} is not a row from `lgnet predict`.") from None
+            yield _from_text(cells["image"]), Prediction(attributes)
+        return
+    raise LGNetError(f"{path} has no header with a column named 'image' and one for each attribute.")
+
+
+def _from_cells(name: str, cells: dict[str, str]) -> Attribute:
+    key = name.lower()
+    decision = cells.get(f"{key}:present")
+    present = None if decision is None else bool(float(decision.replace(",", ".")))
+    return _attribute(name, cells[key].replace(",", "."), present, cells.get(f"{key}:box", "").split())
+
+
+def _attribute(
+    name: str, value: str | float, present: bool | None, corners: Sequence[str | float] | None
+) -> Attribute:
+    try:
+        probability = float(value)
+    except ValueError:
+        probability = -1
+    if not 0 <= probability <= 1:
+        raise LGNetError(
+            f"'{name}' is {value!r}, not a probability from 0 to 1. Logits need a sigmoid first."
+        )
+    present = probability >= 0.5 if present is None else present
+    if not corners:
+        return Attribute(probability, present, None)
+    x0, y0, x1, y1 = map(float, corners)
+    return Attribute(probability, present, (x0, y0, x1, y1))

@@ -1,0 +1,229 @@
+"""The Python API: named probabilities, decisions and boxes from one model file."""
+
+import math
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Literal, overload
+
+import numpy as np
+from PIL import Image
+
+from lgnet.base.errors import ImageError, LGNetError
+from lgnet.base.threads import batched, cores, ordered_map
+from lgnet.evaluation.metrics import decide
+from lgnet.inference.runtimes import Arrays, load_runtime
+from lgnet.vision.edgeboxes import model_proposer
+from lgnet.vision.images import decode, from_array, from_pil, read_bytes, resize
+
+Box = tuple[float, float, float, float]
+ImageLike = str | os.PathLike[str] | bytes | Image.Image | np.ndarray
+ColourOrder = Literal["rgb", "bgr"]
+
+
+@dataclass(frozen=True, slots=True)
+class Attribute:
+    probability: float
+    present: bool
+    box: Box | None  # (x0, y0, x1, y1) in the caller's pixels; None where the attribute is not present
+
+
+@dataclass(frozen=True, slots=True)
+class Prediction:
+    attributes: dict[str, Attribute]
+    in_frame: bool = True  # False for a box that lies outside its frame. Nothing is present then.
+
+    def __getitem__(self, name: str) -> Attribute:
+        return self.attributes[name]
+
+    @property
+    def present(self) -> list[str]:
+        return [name for name, attribute in self.attributes.items() if attribute.present]
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """One image as the network takes it, and where it lies in the caller's pixels."""
+
+    inputs: Arrays
+    place: tuple[int, int, int, int]
+
+
+class Predictor:
+    """Predicts with a .safetensors or .onnx model. One instance may serve several threads.
+
+    An image is a path, a file's bytes, a PIL image, or a uint8 array of height x width x channels.
+
+    Args:
+        model: The model file.
+        device: auto, cpu, cuda, cuda:N or mps.
+        colour_order: The channel order of arrays. OpenCV's is "bgr". Files and PIL images ignore it.
+        threshold: One threshold for all attributes, in place of the fitted ones. In an exclusive group,
+            the likeliest attribute is then present if it reaches this threshold.
+        batch_size: Images per run of the network. It changes the speed alone.
+        forest: The structured forest's file, if the model was trained with one.
+    """
+
+    def __init__(
+        self,
+        model: str | os.PathLike[str],
+        device: str = "auto",
+        *,
+        colour_order: ColourOrder = "rgb",
+        threshold: float | None = None,
+        batch_size: int | None = None,
+        forest: str | os.PathLike[str] | None = None,
+    ) -> None:
+        if colour_order not in ("rgb", "bgr"):
+            raise LGNetError(f"colour_order must be 'rgb' or 'bgr', not {colour_order!r}.")
+        if threshold is not None and not 0 <= threshold <= 1:
+            raise LGNetError(f"threshold must be from 0 to 1, not {threshold}.")
+        if batch_size is not None and batch_size < 1:
+            raise LGNetError(f"batch_size must be 1 or more, not {batch_size}.")
+        self.runtime = load_runtime(Path(model), device)
+        self.card = self.runtime.card
+        self.attributes = list(self.card.attributes)
+        self._bgr = colour_order == "bgr"
+        self._thresholds = self.card.cutoffs if threshold is None else threshold
+        self._batch_size = batch_size or (8 if self.runtime.on_cpu else 64)
+        self._proposer = model_proposer(self.card.proposals, forest) if self.card.proposals else None
+
+    def predict(self, image: ImageLike) -> Prediction:
+        """One image of one person. Raises `ImageError` if it cannot be read."""
+        if isinstance(image, list | tuple) or getattr(image, "ndim", 0) == 4:
+            raise LGNetError("This takes one image. For several, call `predict_batch`.")
+        return self._finish([self.prepare(image)])[0]
+
+    def predict_batch(self, images: Iterable[ImageLike]) -> list[Prediction]:
+        """Many images, or an array of them, in order. Raises at the first that cannot be read."""
+        return list(self.stream(images))
+
+    def predict_frame(
+        self, frame: ImageLike, boxes: Iterable[Sequence[float]] | np.ndarray
+    ) -> list[Prediction]:
+        """The people in a frame, from (x0, y0, x1, y1) pixel boxes. The results' boxes are in the frame too.
+
+        Boxes are clipped to the frame. Values after the fourth, such as a detector's score, are ignored.
+        A box with no pixels in the frame gives a `Prediction` whose `in_frame` is False.
+        """
+        pixels = self.pixels(frame)
+        places = [_clip(box, pixels) for box in boxes]
+        prepared = ordered_map(
+            lambda place: self._prepare_part(pixels, place), filter(None, places), cores(), self._batch_size
+        )
+        found = (result for batch in batched(prepared, self._batch_size) for result in self._finish(batch))
+        nothing = dict.fromkeys(self.attributes, Attribute(0.0, False, None))
+        return [next(found) if place else Prediction(dict(nothing), in_frame=False) for place in places]
+
+    @overload
+    def stream(self, images: Iterable[ImageLike], errors: Literal["raise"] = ...) -> Iterator[Prediction]: ...
+    @overload
+    def stream(
+        self, images: Iterable[ImageLike], errors: Literal["yield"]
+    ) -> Iterator[Prediction | ImageError]: ...
+
+    def stream(self, images: Iterable[ImageLike], errors: str = "raise") -> Iterator[Prediction | ImageError]:
+        """Any number of images in bounded memory, in order. Decoding and proposals overlap the network.
+
+        With `errors="yield"`, an unreadable image gives its `ImageError` in place of a result.
+        """
+        if isinstance(images, str | bytes) or (isinstance(images, np.ndarray) and images.ndim < 4):
+            raise LGNetError("This takes several images. For a single one, call `predict`.")
+
+        def take(image: ImageLike) -> Callable[[], Prepared]:
+            """A video reader may reuse its buffer, and a PIL image loads lazily from one file position.
+            So only files and bytes may wait for a thread."""
+            if isinstance(image, np.ndarray | Image.Image):
+                with suppress(ImageError):  # the thread meets it again, in its turn
+                    return partial(self._prepare_part, self.pixels(image).copy())
+            return partial(self.prepare, image)
+
+        def attempt(prepare: Callable[[], Prepared]) -> Prepared | ImageError:
+            try:
+                return prepare()
+            except ImageError as error:
+                return error
+
+        prepared = ordered_map(attempt, map(take, images), min(cores(), 16), 2 * self._batch_size)
+        for batch in batched(prepared, self._batch_size):
+            results = iter(self._finish([item for item in batch if isinstance(item, Prepared)]))
+            for item in batch:
+                if isinstance(item, ImageError) and errors == "raise":
+                    raise item
+                yield item if isinstance(item, ImageError) else next(results)
+
+    def pixels(self, image: ImageLike) -> np.ndarray:
+        """The image as (H, W, 3) RGB uint8, upright. Boxes refer to these pixels."""
+        if isinstance(image, np.ndarray):
+            return from_array(image, self._bgr)
+        if isinstance(image, Image.Image):
+            return from_pil(image)
+        if isinstance(image, bytes):
+            return decode(image)
+        if not isinstance(image, str | os.PathLike):
+            raise ImageError(f"expected a path, bytes, a PIL image or an array, not {type(image).__name__}")
+        try:
+            return decode(read_bytes(Path(image)))
+        except ImageError as error:
+            raise ImageError(f"{os.fspath(image)}: {error}") from None
+
+    def prepare(self, image: ImageLike) -> Prepared:
+        return self._prepare_part(self.pixels(image))
+
+    def run(self, batch: Sequence[Prepared]) -> Arrays:
+        """The runtime's raw outputs."""
+        return self.runtime(
+            {name: np.stack([item.inputs[name] for item in batch]) for name in batch[0].inputs}
+        )
+
+    def _prepare_part(self, pixels: np.ndarray, place: tuple[int, int, int, int] | None = None) -> Prepared:
+        place = place or (0, 0, pixels.shape[1], pixels.shape[0])
+        part = np.ascontiguousarray(pixels[place[1] : place[3], place[0] : place[2]])
+        inputs = {name: resize(part, size) for name, size in self.card.canvases.items()}
+        if self._proposer:
+            inputs["proposals"] = self._proposer(part)[0]
+        return Prepared(inputs, place)
+
+    def _finish(self, batch: Sequence[Prepared]) -> list[Prediction]:
+        if not batch:
+            return []
+        outputs = self.run(batch)
+        if not np.isfinite(outputs["probabilities"]).all():
+            raise LGNetError("The model gives values that are not numbers. Its file is damaged.")
+        present = decide(outputs["probabilities"], self._thresholds, self.card.groups)
+        places = np.array([item.place for item in batch], float)[:, None]
+        start, extent = places[..., :2], places[..., 2:] - places[..., :2]
+        boxes = (np.tile(start, 2) + outputs["boxes"] * np.tile(extent, 2)).round(2)
+        return [
+            Prediction(
+                {
+                    name: Attribute(probability, found, tuple(box) if found else None)
+                    for name, probability, found, box in zip(self.attributes, *image, strict=True)
+                }
+            )
+            for image in zip(outputs["probabilities"].tolist(), present.tolist(), boxes.tolist(), strict=True)
+        ]
+
+
+def _clip(box: Sequence[float], pixels: np.ndarray) -> tuple[int, int, int, int] | None:
+    height, width = pixels.shape[:2]
+    try:
+        x0, y0, x1, y1 = corners = tuple(float(value) for value in box[:4])
+        place = (
+            max(0, math.floor(x0)),
+            max(0, math.floor(y0)),
+            min(width, math.ceil(x1)),
+            min(height, math.ceil(y1)),
+        )
+    except (TypeError, ValueError, IndexError, OverflowError):
+        raise LGNetError(f"Each person box must be four numbers (x0, y0, x1, y1), not {box!r}.") from None
+    if x1 < x0 or y1 < y0:
+        raise LGNetError(f"The box {corners} ends before it starts. Boxes are (x0, y0, x1, y1), not sizes.")
+    if x1 == x0 or y1 == y0 or place[2] <= place[0] or place[3] <= place[1]:
+        return None
+    if min(corners) > -1 and max(corners) <= 1 < min(height, width):
+        raise LGNetError(f"The box {corners} looks like shares of the frame. Give it in pixels.")
+    return place

@@ -1,0 +1,127 @@
+"""LG-Net: the global branch, and the fusion of its logits with the local branch's.
+
+B images, C attributes, D proposals. A *canvas* is a (B, H, W, 3) RGB uint8 batch at `canvas_size`, and a
+*window* is the box of each image that the network sees.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from lgnet.config import settings
+from lgnet.modeling.backbones.backbone import Backbone
+from lgnet.modeling.boxes import from_window
+from lgnet.modeling.guidance import activation_boxes, affinity
+from lgnet.modeling.local_branch import LocalBranch
+from lgnet.store.card import ModelCard
+from lgnet.vision.images import canvas_size
+
+
+def centre_window(branch: settings.Branch) -> list[float]:
+    """The box of the image that lies within the canvas's margin."""
+    height, width = canvas_size(branch)
+    x, y = branch.margin / width, branch.margin / height
+    return [x, y, 1 - x, 1 - y]
+
+
+def centre_view(canvas: Tensor, branch: settings.Branch) -> tuple[Tensor, Tensor]:
+    """How evaluation sees a canvas: (B, 3, H, W) pixels without the margin, and their (1, 4) window."""
+    (height, width), margin = canvas_size(branch), branch.margin
+    pixels = canvas[:, margin : height - margin, margin : width - margin].permute(0, 3, 1, 2)
+    return pixels, torch.tensor([centre_window(branch)], device=canvas.device)
+
+
+class GlobalBranch(nn.Module):
+    def __init__(self, branch: settings.Branch, attributes: int, weights: str = "random") -> None:
+        super().__init__()
+        self.branch = branch
+        self.backbone = Backbone(branch, weights)
+        self.linear = nn.Linear(self.backbone.channels, attributes)
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        """(B, C) logits."""
+        return self.linear(F.dropout(self.backbone(pixels).mean((2, 3)), self.branch.dropout, self.training))
+
+    def locate(self, canvas: Tensor, cams: settings.Cams) -> tuple[Tensor, Tensor, Tensor]:
+        """(B, C) logits, (B, C, H, W) activation maps, and their (B, C, 4) boxes as shares of the image."""
+        pixels, window = centre_view(canvas, self.branch)
+        maps = F.conv2d(self.backbone(pixels), self.linear.weight[..., None, None])
+        return maps.mean((2, 3)) + self.linear.bias, maps, from_window(activation_boxes(maps, cams), window)
+
+
+class Fusion(nn.Module):
+    """Adds the branches' logits and gives probabilities. Training fits the weights; the paper's are 1."""
+
+    global_weight: Tensor
+    local_weight: Tensor
+    bias: Tensor
+    same_group: Tensor
+
+    def __init__(self, attributes: int, groups: Sequence[Sequence[int]]) -> None:
+        super().__init__()
+        self.register_buffer("global_weight", torch.ones(attributes))
+        self.register_buffer("local_weight", torch.ones(attributes))
+        self.register_buffer("bias", torch.zeros(attributes))
+        same_group = torch.zeros(attributes, attributes)
+        for group in groups:
+            same_group[torch.tensor(group)[:, None], torch.tensor(group)] = 1
+        self.register_buffer("same_group", same_group, persistent=False)
+
+    def forward(self, global_logits: Tensor, local_logits: Tensor) -> Tensor:
+        logits = self.global_weight * global_logits + self.local_weight * local_logits + self.bias
+        probabilities = logits.sigmoid().clamp(min=1e-12)
+        # Exclusive attributes share one unit of probability.
+        return probabilities / (probabilities @ self.same_group + 1 - self.same_group.amax(0)).clamp(
+            min=1e-12
+        )
+
+
+class Outputs(NamedTuple):
+    probabilities: Tensor  # (B, C)
+    boxes: Tensor  # (B, C, 4)
+    maps: Tensor  # (B, C, H, W)
+    affinity: Tensor | None  # (B, C, D)
+    attention: Tensor | None  # (B, C, H, W) under the dense head, (B, C, D) under roi
+    global_logits: Tensor
+    local_logits: Tensor
+
+
+class LGNet(nn.Module):
+    """The whole model, for inference. A stage-1 model has no local branch."""
+
+    usual_boxes: Tensor
+
+    def __init__(
+        self,
+        card: ModelCard,
+        global_branch: GlobalBranch,
+        local_branch: LocalBranch | None,
+        fusion: Fusion,
+    ) -> None:
+        super().__init__()
+        self.card = card
+        self.global_branch = global_branch
+        self.local_branch = local_branch
+        self.fusion = fusion
+        self.register_buffer("usual_boxes", torch.tensor(card.usual_boxes), persistent=False)
+
+    def forward(
+        self, image: Tensor, proposals: Tensor | None = None, local_image: Tensor | None = None
+    ) -> Outputs:
+        """Takes the inputs that `ModelCard.canvases` lists, and (B, D, 4) proposals."""
+        global_logits, maps, boxes = self.global_branch.locate(image, self.card.cams)
+        weights, attention, local_logits = None, None, torch.zeros_like(global_logits)
+        if self.local_branch is not None and proposals is not None:
+            weights = affinity(boxes, proposals, self.card.affinity, self.usual_boxes)
+            view = centre_view(image if local_image is None else local_image, self.local_branch.branch)
+            parts = self.local_branch(*view, proposals, weights)
+            local_logits = parts.pooled()
+            if self.local_branch.branch.pooling == "attention":
+                attention = parts.weights.unflatten(2, parts.layout)
+        elif self.local_branch is not None:
+            raise ValueError("A model with a local branch needs proposals.")
+        probabilities = self.fusion(global_logits, local_logits)
+        return Outputs(probabilities, boxes, maps, weights, attention, global_logits, local_logits)

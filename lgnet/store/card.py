@@ -1,0 +1,94 @@
+"""All that a model file says about itself besides its weights. Needs no torch."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+import safetensors.numpy
+from safetensors import SafetensorError, safe_open
+
+from lgnet.base.errors import LGNetError
+from lgnet.config.settings import Affinity, Branch, Cams, LocalBranch, Proposals
+from lgnet.config.validation import build
+from lgnet.evaluation.metrics import one_per_group
+from lgnet.store.migrations import upgrade_card, upgrade_tensors
+from lgnet.store.provenance import Header
+from lgnet.vision.images import canvas_size
+
+METADATA_KEY = "lgnet"
+
+
+@dataclass(frozen=True)
+class ModelCard:
+    kind: Literal["stage1", "lgnet"]  # also its key in metrics.json
+    attributes: tuple[str, ...]
+    groups: tuple[tuple[int, ...], ...]  # attributes of which exactly one is present
+    thresholds: tuple[float, ...]
+    global_branch: Branch
+    local_branch: LocalBranch | None = None
+    cams: Cams = field(default_factory=Cams)
+    affinity: Affinity = field(default_factory=Affinity)
+    proposals: Proposals | None = None  # a forest stands here as its hash
+    usual_boxes: tuple[tuple[float, float, float, float], ...] = ()  # as shares of the image
+    likeliest_in_group: bool = False  # whether groups pass over `thresholds`
+    unlearnt: tuple[str, ...] = ()  # training had no positives or no negatives, so these are never present
+
+    @property
+    def cutoffs(self) -> tuple[float, ...]:
+        """The thresholds to decide by. Equal ones within a group choose its likeliest member."""
+        if not self.likeliest_in_group:
+            return self.thresholds
+        grouped = {column for group in self.groups for column in group}
+        equal = [1 if column in grouped else value for column, value in enumerate(self.thresholds)]
+        return tuple(one_per_group(equal, self.groups).tolist())
+
+    @property
+    def canvases(self) -> dict[str, tuple[int, int]]:
+        """The image inputs by name, with their sizes. Branches of one size share an input."""
+        sizes = {"image": canvas_size(self.global_branch)}
+        if self.local_branch and canvas_size(self.local_branch) != sizes["image"]:
+            sizes["local_image"] = canvas_size(self.local_branch)
+        return sizes
+
+    @staticmethod
+    def of(header: Header, path: Path) -> "ModelCard":
+        try:
+            return build(ModelCard, upgrade_card(header.details["card"], header.format_version))
+        except (KeyError, TypeError, LGNetError) as error:
+            raise LGNetError(f"{path} does not describe a model ({error}).") from None
+
+
+def read_model_header(path: Path) -> Header:
+    try:
+        with safe_open(path, "numpy") as file:
+            metadata = file.metadata() or {}
+    except (SafetensorError, OSError) as error:
+        raise LGNetError(f"{path} is damaged or not a safetensors file ({error}).") from None
+    return Header.loads(metadata.get(METADATA_KEY, ""), path)
+
+
+def read_tensors(path: Path, header: Header, remedy: str = "") -> dict[str, np.ndarray]:
+    """A model's weights, checked against its fingerprint."""
+    tensors = safetensors.numpy.load_file(path)
+    if header.sealed(content_hash(tensors)) != header:
+        raise LGNetError(f"{path} is damaged: its content does not match its fingerprint. {remedy}".strip())
+    return upgrade_tensors(tensors, header.format_version)
+
+
+def content_hash(tensors: Mapping[str, np.ndarray]) -> str:
+    digest = hashlib.sha256()
+    for key in sorted(tensors):
+        digest.update(key.encode() + tensors[key].tobytes())
+    return digest.hexdigest()
+
+
+def is_model_file(path: Path) -> bool:
+    """Whether the file is one of our models, as opposed to a backbone's plain weights."""
+    try:
+        with safe_open(path, "numpy") as file:
+            return METADATA_KEY in (file.metadata() or {})
+    except (SafetensorError, OSError):
+        return False

@@ -1,0 +1,1 @@
+"""What users do with predictions: explain, search and evaluate."""

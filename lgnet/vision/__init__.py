@@ -1,0 +1,1 @@
+"""Pixels without torch: loading images, proposals, and contact sheets."""
