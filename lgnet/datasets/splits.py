@@ -67,9 +67,11 @@ def draw(pool: Pool, shares: dict[int, float], settings: Dataset) -> np.ndarray:
         edge, target = edge + shares[split], shares[split] * len(units)
         fitting = free[sizes[free] <= max(1.5 * target, sizes[free].min())]
         totals = sizes[assigned == split].sum() + np.concatenate([[0], sizes[fitting].cumsum()])
-        # Chance can leave a small dataset without val, so a split ends with 0.5 to 1.5 times its share.
-        count = min(int(np.searchsorted(places[fitting], edge)), int((totals[1:] <= 1.5 * target).sum()))
-        count = max(count, int(np.searchsorted(totals, target / 2)))
+        # Chance can leave a small dataset without val, and large units can starve a split. Only then is
+        # the edge moved: single images hardly ever stray by 3.5 standard deviations.
+        slack = min(target / 2, 3.5 * target**0.5)
+        count = min(int(np.searchsorted(places[fitting], edge)), int((totals[1:] <= target + slack).sum()))
+        count = max(count, int(np.searchsorted(totals, target - slack)))
         reserved = sum(other not in assigned for other in (*waiting, TRAIN))
         assigned[fitting[: max(0, min(count, len(free) - reserved))]] = split
         free = free[assigned[free] == NO_SPLIT]

@@ -1,5 +1,6 @@
 """Makes a folder a workspace: params.yaml, dvc.yaml, git and DVC."""
 
+import logging
 import re
 import shlex
 from pathlib import Path
@@ -117,6 +118,7 @@ def _set_up_dvc(directory: Path) -> None:
         Git.init(str(directory)).close()
     new = not (directory / ".dvc" / "config").exists()
     if new:
+        logging.getLogger("dvc").setLevel(logging.WARNING)  # it would ask for the commit that we make
         Repo.init(str(directory), subdir=top not in (None, directory)).close()
     with Repo(str(directory)) as repo:
         with repo.config.edit() as config:
