@@ -7,7 +7,18 @@ from lgnet.base.errors import LGNetError
 
 _EXTRAS = {
     "tools": ("h5py", "matplotlib", "openpyxl", "scipy"),
-    "train": ("dask", "distributed", "dvc", "filelock", "jinja2", "onnx", "tabulate", "timm", "torch"),
+    "train": (
+        "dask",
+        "distributed",
+        "dvc",
+        "filelock",
+        "jinja2",
+        "onnx",
+        "onnxscript",
+        "tabulate",
+        "timm",
+        "torch",
+    ),
 }
 
 

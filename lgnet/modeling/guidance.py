@@ -6,6 +6,7 @@ from torch import Tensor
 
 from lgnet.config.settings import Affinity, Cams
 from lgnet.modeling.boxes import area, intersection, iou
+from lgnet.modeling.devices import memory_format
 
 
 def activation_boxes(maps: Tensor, settings: Cams) -> Tensor:
@@ -45,7 +46,7 @@ def activation_boxes(maps: Tensor, settings: Cams) -> Tensor:
 def _connected(seeds: Tensor, active: Tensor) -> Tensor:
     """The active cells within H + W steps of a seed, diagonals included. The fixed count lets it export."""
     region, allowed = (
-        cells.float().contiguous(memory_format=torch.channels_last) for cells in (seeds, active)
+        cells.float().contiguous(memory_format=memory_format(cells.device)) for cells in (seeds, active)
     )
     for _ in range(active.shape[2] + active.shape[3]):
         region = F.max_pool2d(region, 3, stride=1, padding=1) * allowed

@@ -17,6 +17,7 @@ from torch.utils.checkpoint import checkpoint
 from lgnet.config import settings
 from lgnet.modeling.backbones.backbone import Backbone
 from lgnet.modeling.boxes import area, into_window
+from lgnet.modeling.devices import memory_format
 from lgnet.modeling.guidance import normalise
 from lgnet.modeling.regions import roi_align, weight_maps
 
@@ -129,6 +130,7 @@ class LocalBranch(nn.Module):
     def _describe(self, last_block: nn.Module, features: Tensor, boxes: Tensor) -> Tensor:
         """The paper's X: a (B, D, K) vector for each proposal."""
         regions = roi_align(features, boxes, self.branch.roi_size).flatten(0, 1)
+        regions = regions.contiguous(memory_format=memory_format(regions.device))
         return last_block(regions).mean((2, 3)).unflatten(0, (-1, boxes.shape[1]))
 
     def dropout(self, x: Tensor) -> Tensor:

@@ -118,6 +118,8 @@ def test_typos_are_named_and_become_no_classes(table):
         ({"vest": ["yes", "", ""] * 7 + ["yes", "", "no"]}, {"vest": [1, 0, 0]}),
         ({"vest": ["ok", "ok", ""]}, {}),
         ({"vest": ["x", "✓"]}, {"vest": [0, 1, 0]}),
+        ({"vest": ["yes", "", "partly", "yes"]}, {"vest": [1, 0, -1]}),
+        ({"bag": ["a", "b", "a b"]}, {"bag=a": [1, 0, 0], "bag=a b": [0, 0, 1], "bag=b": [0, 1, 0]}),
         ({"vest": [1, -1]}, {"vest": [1, 0, 1]}),
         ({"gate": ["g1", "g2"]}, {}),
         ({"shot": ["2024-01-02", "2024-01-03"]}, {}),

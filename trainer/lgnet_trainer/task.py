@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from lgnet.base.console import progress
 from lgnet.base.threads import batched
 from lgnet.config.settings import Stage1, Stage2, Training
 from lgnet.evaluation.metrics import COMMON, Scorer
@@ -84,10 +85,11 @@ def predict_logits(branch: nn.Module, data: Batches, rows: np.ndarray, team: Tea
     requests = [Request.plain(np.array(part)) for part in batched(team.share(rows), size)]
     branch.eval()
     parts = []
-    for batch in data.stream(requests, team.device, team.size):
-        with exact_inference(team.device):
-            parts.append(
-                run_branch(branch, with_view(batch, *centre_view(batch["canvas"], data.branch))).pooled()
-            )
+    with progress("predict", len(team.share(rows)), hidden=len(rows) < 2000 or not team.leads) as bar:
+        for batch in data.stream(requests, team.device, team.size):
+            with exact_inference(team.device):
+                view = centre_view(batch["canvas"], data.branch)
+                parts.append(run_branch(branch, with_view(batch, *view)).pooled())
+            bar.update(len(parts[-1]))
     own = torch.cat(parts).cpu() if parts else torch.zeros(0, len(data.index.attributes))
     return torch.cat(team.gather(own))

@@ -40,12 +40,12 @@ class Team:
 @contextmanager
 def join_team(device_name: str, compiles: bool = False) -> Iterator[Team]:
     torch.backends.cudnn.benchmark = True  # every training batch has the same shape
-    device = use_device(device_name)
     if int(os.environ.get("WORLD_SIZE", 1)) == 1:
-        yield Team(device, compiles=compiles)
+        yield Team(use_device(device_name), compiles=compiles)
         return
-    if device.type == "cuda":
-        device = use_device(f"cuda:{os.environ['LOCAL_RANK']}")
+    # Each process tries its own GPU alone, or all would take memory on the first.
+    on_gpus = device_name.startswith("cuda") or (device_name == "auto" and torch.cuda.is_available())
+    device = use_device(f"cuda:{os.environ['LOCAL_RANK']}" if on_gpus else device_name)
     dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
     try:
         yield Team(device, dist.get_rank(), dist.get_world_size(), compiles)

@@ -148,19 +148,29 @@ class Column:
             raise Unclear(f"is mostly empty, and may be notes ({held})", IGNORE, as_it_is)
         if len(parts) == 1:
             raise Unclear(f"holds only {held}", IGNORE, meaning(f"{held}=yes", "=no"))
-        if "x" in parts and len(parts) == 2:
-            [other] = parts.keys() - {"x"}
-            raise Unclear(
-                f"holds {held}", meaning("x=no", f"{other}=yes"), meaning("x=yes", f"{other}=no"), CATEGORIES
-            )
+        return self._unmixed(parts, listed)
+
+    def _unmixed(self, parts: Counter[str], listed: bool) -> Reading:
+        """Words that pass for categories may still hide ticks, joined values or typos."""
+        held, setting = sample(self.known), (CHOICES if listed else CATEGORIES).setting
+        if ticks := sorted(part for part in parts if part in TICKS or self._meanings.get(part) == 1):
+            if "x" in parts and len(parts) == 2:
+                [other] = parts.keys() - {"x"}
+                answers = [meaning("x=no", f"{other}=yes"), meaning("x=yes", f"{other}=no")]
+            else:
+                rest = (f"{value}=unknown" for value in sorted(self.others.keys() - ticks))
+                answers = [meaning(*(f"{tick}=yes" for tick in ticks), *rest, "=no")]
+            raise Unclear(f"holds {held}", *answers, CATEGORIES)
         for part in parts:
-            pieces = choices(part, _ANY_JOINT)
+            pieces, words = choices(part, _ANY_JOINT), part.split()
             if len(pieces) > 1 and any(piece in parts for piece in pieces):
                 raise Unclear(f"holds '{part}', which may be one value or several", CHOICES, CATEGORIES)
+            if len(words) > 1 and all(word in parts for word in words):
+                raise Unclear(f"holds '{part}', which would need a comma to be several values", CATEGORIES)
         reading = self.choices(r"[,;|、]") if listed else self.categories()
         if typos := _typos(parts):
             causes = {
-                value: f"a likely typo of '{typos[part]}' (`{as_it_is.setting}` keeps it)"
+                value: f"a likely typo of '{typos[part]}' (`{setting}` keeps it)"
                 for value in self.known
                 for part in choices(value)
                 if part in typos

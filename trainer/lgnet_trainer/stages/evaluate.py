@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from lgnet import __version__
-from lgnet.base.console import note, percent, print_table, progress
+from lgnet.base.console import note, percent, print_table
 from lgnet.base.files import write_json
 from lgnet.evaluation.metrics import Scorer, decide, intervals, leading_f1, one_per_group, resample
 from lgnet.evaluation.summary import Results, print_scores
@@ -30,13 +30,8 @@ def run(workspace: Workspace, device: str) -> None:
     whole, seen = Index.read(inputs["index"].open()), Seen.of(inputs[stages[-1]].header)
     index = whole.apart_from(seen)
     splits = {split: rows for split in ("val", "test") if len(rows := index.rows(split))}
-    models = []
     with join_team(device) as team:
-        count = sum(map(len, splits.values()))
-        with progress("evaluate", count * len(stages), hidden=not team.leads) as bar:
-            for stage in stages:
-                models.append(_predict(stage, inputs, index, splits, team))
-                bar.update(count)
+        models = [_predict(stage, inputs, index, splits, team) for stage in stages]
     if not team.leads:
         return
 
