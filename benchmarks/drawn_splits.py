@@ -29,7 +29,7 @@ def measure(small: np.ndarray, count: int) -> list[str]:
     start = time.perf_counter()
     twins = twin_groups(sketches)
     new = np.full(count, NO_SPLIT)
-    pool = Pool(random.integers(2**63, size=count), np.full(count, ""), twins, new, new)
+    pool = Pool(random.integers(2**63, size=count), [""] * count, twins, new, new)
     splits = draw(pool, shares_to_draw(None, Dataset()), Dataset())
     seconds = time.perf_counter() - start
     return [

@@ -122,7 +122,7 @@ def _complete_splits(
     rows = np.flatnonzero(splits == TRAIN)
     names, digests = [images.names[row] for row in rows], images.digests[rows]
     memory = SplitMemory(folders, settings, TEST in shares, names, digests)
-    who = np.array(people, np.dtypes.StringDType())[rows]
+    who = [people[row] for row in rows]
     splits[rows] = draw(
         Pool(digests, who, twins[rows], memory.by_content(), memory.by_name()), shares, settings
     )

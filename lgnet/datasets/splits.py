@@ -5,6 +5,7 @@ gives each unit a place from 0 to 1, and the place decides its split. So no unit
 """
 
 import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,7 +23,7 @@ class Pool:
     """The N images to draw from."""
 
     digests: np.ndarray
-    people: np.ndarray  # the person's name, or ""
+    people: Sequence[str]  # the person's name, or ""
     twins: np.ndarray
     earlier: np.ndarray  # the split that this very image had, or NO_SPLIT
     namesake: np.ndarray  # the split that a file of this name had, or NO_SPLIT
@@ -48,7 +49,9 @@ def describe(shares: dict[int, float], people_known: bool, settings: Dataset) ->
 
 def draw(pool: Pool, shares: dict[int, float], settings: Dataset) -> np.ndarray:
     """(N,) splits. An image keeps the one that it had, and a new image joins its unit's."""
-    people = pool.people if settings.split != "random" else np.full(len(pool.people), "")
+    names = sorted(set(pool.people) - {""}) if settings.split != "random" else []
+    ranks = {name: rank for rank, name in enumerate(names)}
+    people = np.array([ranks.get(person, UNKNOWN) for person in pool.people])
     units = _units(people, pool.twins if settings.near_duplicates == "together" else pool.digests)
     sizes = np.bincount(units)
 
@@ -58,7 +61,7 @@ def draw(pool: Pool, shares: dict[int, float], settings: Dataset) -> np.ndarray:
     for split in (TEST, VAL, TRAIN):  # a unit that lies on several sides grows on the training side
         assigned[units[pool.earlier == split]] = split
 
-    places = _places(units, people, pool.digests, settings.split_seed)
+    places = _places(units, people, names, pool.digests, settings.split_seed)
     free = np.flatnonzero(assigned == NO_SPLIT)
     free = free[np.argsort(places[free], kind="stable")]
     edge, waiting = 0.0, [split for split, share in shares.items() if share]
@@ -92,13 +95,18 @@ def _units(people: np.ndarray, twins: np.ndarray) -> np.ndarray:
         _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
         return first[inverse]
 
-    links = np.where(people == "", rows, first_with_the_same(people)), first_with_the_same(twins)
+    links = np.where(people == UNKNOWN, rows, first_with_the_same(people)), first_with_the_same(twins)
     return linked(len(rows), np.tile(rows, 2), np.concatenate(links))
 
 
-def _places(units: np.ndarray, people: np.ndarray, digests: np.ndarray, seed: int) -> np.ndarray:
+def _places(
+    units: np.ndarray, people: np.ndarray, names: list[str], digests: np.ndarray, seed: int
+) -> np.ndarray:
     """Each unit goes by its first person's name, or else by its lowest digest."""
-    order = np.lexsort((digests, people, people == "", units))
+    order = np.lexsort((digests, people, people == UNKNOWN, units))
     leaders = order[np.diff(units[order], prepend=UNKNOWN) > 0]
     keys = zip(people[leaders].tolist(), digests[leaders].tolist(), strict=True)
-    return hash_texts([f"{seed} {person or digest}" for person, digest in keys]) / 2.0**64
+    return (
+        hash_texts([f"{seed} {digest if person == UNKNOWN else names[person]}" for person, digest in keys])
+        / 2.0**64
+    )

@@ -85,6 +85,8 @@ def test_a_file_without_a_header_asks_for_names(root):
     index = indexed(root.parent, "names=top,bag")
     assert index.attributes == ["top=1", "top=3", "top=7", "bag"]
     assert index.labels.tolist() == [[1, 0, 0, 0], [0, 0, 1, 1], [-1, -1, -1, -1], [0, 1, 0, 0]]
+    write(root, {"training_set.txt": "a.jpg,1,0\nb.jpg,2,1\n"})
+    assert indexed(root.parent, "names=top,bag").attributes == ["top=1", "top=2", "bag"]
 
 
 def test_a_list_of_ones_and_minus_ones_is_asked_about(root):

@@ -143,7 +143,7 @@ def _read_attributes(table: Table, columns: dict[int, Column], settings: Dataset
     for number, column in columns.items():
         name = column.name
         stem = name.partition("=")[0]
-        numbered = table.headerless and len(column.known) > 2 and all(map(is_number, column.known))
+        numbered = table.headerless and bool(column.others) and all(map(is_number, column.known))
         try:
             if wanted and "published" not in wanted and not _listed(stem, wanted):
                 readings[number] = Reading("left out by `attributes`")
