@@ -30,10 +30,7 @@ STAGES = [
     ("lgnet-train", "stage2"),
     ("lgnet-train", "evaluate"),
 ]
-ENVIRONMENT = os.environ | {
-    "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
-    "HF_HUB_OFFLINE": "1",
-}
+ENVIRONMENT = dict(os.environ)  # as conftest.py has set it
 SMALL_PARAMS = """
 datasets:
   own:
