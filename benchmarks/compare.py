@@ -14,7 +14,7 @@ import torch
 from lgnet import Predictor
 from lgnet.base.console import percent, print_table
 from lgnet.config.settings import Stage1
-from lgnet.evaluation.metrics import Scorer, decide, one_per_group, resample
+from lgnet.evaluation.metrics import Scorer, decide, likeliest_per_group, resample
 from lgnet.evaluation.paired import COMPARED, Outcome, differences
 from lgnet.store.hdf5 import Artefact, ImageStore
 from lgnet.store.index import Index
@@ -28,10 +28,7 @@ Decided = dict[str, tuple[np.ndarray, np.ndarray]]  # probabilities and decision
 
 
 def decided(probabilities: np.ndarray, thresholds: tuple[float, ...], groups: list[list[int]]) -> Decided:
-    equal = np.array(thresholds)
-    for group in groups:
-        equal[group] = 1
-    rules = {_FITTED: thresholds, _LIKELIEST: one_per_group(equal, groups), _HALF: 0.5}
+    rules = {_FITTED: thresholds, _LIKELIEST: likeliest_per_group(thresholds, groups), _HALF: 0.5}
     return {rule: (probabilities, decide(probabilities, values, groups)) for rule, values in rules.items()}
 
 

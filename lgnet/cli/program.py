@@ -49,9 +49,8 @@ OPTIONS = {
 class _Program(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         _set_up_process()
-        before = signal.signal(
-            signal.SIGTERM, lambda number, _: sys.exit(128 + number)
-        )  # unwinds, and cleans up
+        # Exiting unwinds the stack, which removes partial files.
+        before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
         try:
             with extras_named(None if self.callback.__module__.startswith("lgnet.") else "train"):
                 return super().invoke(ctx)

@@ -32,6 +32,14 @@ def one_per_group(thresholds: Any, groups: Sequence[Sequence[int]]) -> np.ndarra
     return thresholds
 
 
+def likeliest_per_group(thresholds: Any, groups: Sequence[Sequence[int]]) -> np.ndarray:
+    """Makes each group's thresholds equal, so that its likeliest member is the one present."""
+    equal = np.array(thresholds, float)
+    for group in map(list, groups):
+        equal[group] = 1
+    return one_per_group(equal, groups)
+
+
 def leading_f1(summary: dict[str, Any]) -> str:
     """The F1 to show first. The paper's misleads once images without any positive are more than a few."""
     return "pooled_f1" if summary.get("without_positives", 0) > 1 else "f1"

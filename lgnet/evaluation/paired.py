@@ -31,6 +31,11 @@ class Difference(NamedTuple):
         return "n/a" if self.value is None else f"{self.value:+.1f} ({self.low:.1f} to {self.high:.1f})"
 
 
+def compared_with(f1: str) -> list[str]:
+    """COMPARED, with the F1 that `leading_f1` chose."""
+    return [f1 if key == "f1" else key for key in COMPARED]
+
+
 def differences(
     ours: Sequence[Outcome], theirs: Sequence[Outcome], keys: Sequence[str] = COMPARED
 ) -> list[Difference]:

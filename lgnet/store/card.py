@@ -13,7 +13,7 @@ from safetensors import SafetensorError, safe_open
 from lgnet.base.errors import LGNetError
 from lgnet.config.settings import Affinity, Branch, Cams, LocalBranch, Proposals
 from lgnet.config.validation import build
-from lgnet.evaluation.metrics import one_per_group
+from lgnet.evaluation.metrics import likeliest_per_group
 from lgnet.store.migrations import upgrade_card, upgrade_tensors
 from lgnet.store.provenance import Header
 from lgnet.vision.images import canvas_size
@@ -38,12 +38,10 @@ class ModelCard:
 
     @property
     def cutoffs(self) -> tuple[float, ...]:
-        """The thresholds to decide by. Equal ones within a group choose its likeliest member."""
+        """The thresholds to decide by."""
         if not self.likeliest_in_group:
             return self.thresholds
-        grouped = {column for group in self.groups for column in group}
-        equal = [1 if column in grouped else value for column, value in enumerate(self.thresholds)]
-        return tuple(one_per_group(equal, self.groups).tolist())
+        return tuple(likeliest_per_group(self.thresholds, self.groups).tolist())
 
     @property
     def canvases(self) -> dict[str, tuple[int, int]]:

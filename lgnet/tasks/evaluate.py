@@ -15,7 +15,7 @@ from lgnet.base.errors import LGNetError, find_name
 from lgnet.config.params import load_params
 from lgnet.datasets.loading import Loaded, listing, load_dataset
 from lgnet.evaluation.metrics import Scorer, leading_f1, resample
-from lgnet.evaluation.paired import COMPARED, Difference, Outcome, differences
+from lgnet.evaluation.paired import Difference, Outcome, compared_with, differences
 from lgnet.evaluation.summary import Results, print_scores
 from lgnet.store.index import Index
 from lgnet.store.provenance import FORMAT_VERSION
@@ -124,7 +124,7 @@ def _score(
 
 def _differences(results: list[Results], samples: np.ndarray, people: np.ndarray, f1: str) -> dict[str, Any]:
     """Fitted thresholds against another method's 0.5 would flatter mA, so both are also compared at 0.5."""
-    keys = [f1 if key == "f1" else key for key in COMPARED]
+    keys = compared_with(f1)
     at_half = [Scorer(result.labels, result.probabilities, result.present_at_half) for result in results]
     rules = {
         "own": ([r.scorer for r in results], samples),

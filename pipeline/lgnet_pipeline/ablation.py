@@ -13,7 +13,7 @@ from lgnet.cli.program import module_command
 from lgnet.config.params import load_params
 from lgnet.config.settings import Settings
 from lgnet.evaluation.metrics import leading_f1
-from lgnet.evaluation.paired import COMPARED, Outcome, differences
+from lgnet.evaluation.paired import Outcome, compared_with, differences
 from lgnet.store.run_scores import read_outcome
 from lgnet.store.stages import PACKAGES, STAGES
 from lgnet.store.workspace import Workspace
@@ -104,7 +104,7 @@ def _obstacle(settings: Settings) -> str | None:
 
 def _show(results: dict[str, list[_Result]], title: str, reports: Path) -> None:
     f1 = leading_f1(next(iter(results.values()))[0].final.scores)
-    compared = [f1 if key == "f1" else key for key in COMPARED]
+    compared = compared_with(f1)
     columns = _COLUMNS if f1 == "f1" else compared
     scores = {
         name: [

@@ -11,13 +11,13 @@ _WORD = re.compile(rf"(?<![a-z])({'|'.join(SPLIT_WORDS)})(?![a-z])")
 
 def split_of(root: Path, file: Path) -> int | None:
     """The split that the file's name, or else its nearest folder's, speaks of."""
-    words = _WORD.findall(_below(root, file).lower())
+    words = _WORD.findall(path_below(root, file).lower())
     return SPLIT_WORDS[words[-1]] if words else None
 
 
 def family(root: Path, file: Path) -> list[tuple[int, Path]]:
     """The files whose paths differ from this one's in the split alone, by split. It is one of them."""
-    own, name = split_of(root, file), _below(root, file)
+    own, name = split_of(root, file), path_below(root, file)
     if own is None:
         return []
     parts = name.split("/")
@@ -27,7 +27,7 @@ def family(root: Path, file: Path) -> list[tuple[int, Path]]:
     for split in {0, 1, 2} - {own}:
         candidates = [path for path in others if split_of(root, path) == split]
         # UPAR has train/train.csv beside val_task1/val.csv, so the file's name may have to do.
-        exact = [path for path in candidates if _shape(_below(root, path)) == _shape(name)]
+        exact = [path for path in candidates if _shape(path_below(root, path)) == _shape(name)]
         loose = [path for path in candidates if _shape(path.name) == _shape(file.name)]
         found += [(split, path) for path in exact or loose]
     return sorted(found)
@@ -35,7 +35,7 @@ def family(root: Path, file: Path) -> list[tuple[int, Path]]:
 
 def located(images: list[str], root: Path, file: Path) -> list[str]:
     """A name that the root lacks may count from the label file's folder, or from a folder named like it."""
-    folders = [_below(root, path) for path in (file.parent, file.with_suffix("")) if path.is_dir()]
+    folders = [path_below(root, path) for path in (file.parent, file.with_suffix("")) if path.is_dir()]
     folders = [folder for folder in folders if folder != "."]
 
     def place(image: str) -> str:
@@ -45,7 +45,7 @@ def located(images: list[str], root: Path, file: Path) -> list[str]:
     return [*map(place, images)] if folders else images
 
 
-def _below(root: Path, file: Path) -> str:
+def path_below(root: Path, file: Path) -> str:
     return Path(os.path.relpath(file, root)).as_posix()
 
 

@@ -1,6 +1,5 @@
 """One table per split, each laid out like a user's own. UPAR and Roboflow's exports come this way."""
 
-import os
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,7 +8,7 @@ import numpy as np
 from lgnet.base.errors import LGNetError
 from lgnet.config.settings import Dataset
 from lgnet.datasets.annotations import Annotations, with_prefix
-from lgnet.datasets.readers.split_files import family, located
+from lgnet.datasets.readers.split_files import family, located, path_below
 from lgnet.datasets.readers.table import annotate
 from lgnet.datasets.tables.header import Table, read_table
 from lgnet.store.index import SPLITS
@@ -19,7 +18,7 @@ def read(root: Path, file: Path, settings: Dataset) -> Annotations:
     whole: Table | None = None
     images, splits, readings = [], [], []
     for split, path in family(root, file) or [(0, file)]:
-        name = Path(os.path.relpath(path, root)).as_posix()
+        name = path_below(root, path)
         table = read_table(path, settings, name)
         if whole and not any(any(row[: table.image] + row[table.image + 1 :]) for row in table.rows):
             readings.append(f"File {name}: left out, as it holds no labels")

@@ -14,6 +14,7 @@ _YES = (
 )
 _NO = "0 no n false falsch faux falso onwaar ложь nein nee nej non não нет nie hayir 否 无 無 いいえ ✗ ✘ ❌"
 TICKS = frozenset("x✓✔☑✅√")
+SEPARATORS = r"[,;|、]"  # those that clearly part several choices
 BLANKS = ("", "-")
 _UNKNOWN = (*BLANKS, "?", "unknown", "na", "n/a", "#n/a", "nan", "null", "undefined", "__undefined__")
 MEANINGS = dict.fromkeys(_YES.split(), 1) | dict.fromkeys(_NO.split(), 0) | dict.fromkeys(_UNKNOWN, UNKNOWN)
@@ -51,7 +52,7 @@ def person_id(cell: str) -> str:
     return "" if is_unknown(value) or value == "-1" else value
 
 
-def choices(value: str, separators: str = r"[,;|、]") -> list[str]:
+def choices(value: str, separators: str = SEPARATORS) -> list[str]:
     """The parts of `hat, bag`, of `['hat', 'bag']`, or of Label Studio's `{"choices": ["hat", "bag"]}`."""
     if listed := re.fullmatch(r'(?:\{"choices": ?)?\[(.*)\]\}?', value):
         try:

@@ -10,7 +10,16 @@ from functools import cached_property
 import numpy as np
 
 from lgnet.base.errors import LGNetError
-from lgnet.datasets.tables.cells import BLANKS, MEANINGS, TICKS, choices, is_number, is_unknown, token
+from lgnet.datasets.tables.cells import (
+    BLANKS,
+    MEANINGS,
+    SEPARATORS,
+    TICKS,
+    choices,
+    is_number,
+    is_unknown,
+    token,
+)
 from lgnet.datasets.tables.questions import (
     ATTRIBUTE,
     CATEGORIES,
@@ -167,7 +176,7 @@ class Column:
                 raise Unclear(f"holds '{part}', which may be one value or several", CHOICES, CATEGORIES)
             if len(words) > 1 and all(word in parts for word in words):
                 raise Unclear(f"holds '{part}', which would need a comma to be several values", CATEGORIES)
-        reading = self.choices(r"[,;|、]") if listed else self.categories()
+        reading = self.choices(SEPARATORS) if listed else self.categories()
         if typos := _typos(parts):
             causes = {
                 value: f"a likely typo of '{typos[part]}' (`{setting}` keeps it)"
