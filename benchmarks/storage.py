@@ -12,9 +12,9 @@ from lgnet.config.settings import Affinity, Stage1
 from lgnet.store.hdf5 import Artefact, write_artefact
 from lgnet.store.index import Index
 from lgnet.store.provenance import Header, Step
+from lgnet.store.shards import Shards
 from lgnet.store.workspace import Job, Source
 from lgnet.vision.edgeboxes import grid_boxes
-from lgnet_pipeline.shards import Shards
 from lgnet_pipeline.stages.affinity import build_affinity
 from lgnet_trainer.batches import Batches, Request
 from timing import folder_argument, photos, race
@@ -48,7 +48,7 @@ def measure(folder: Path, images: list[bytes], rows: int) -> list[str]:
             shards.save(
                 shard, **{name: np.broadcast_to(one, (len(shard), *one.shape)) for name, one in row.items()}
             )
-        shards.merge(usual_boxes=cams[0].tolist())
+        shards.merge()
 
     def load() -> None:
         data = Batches(sources, Stage1())

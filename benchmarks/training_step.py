@@ -87,7 +87,7 @@ def authors_step(stage: settings.Stage2, batch: dict[str, torch.Tensor]) -> Call
         with torch.no_grad():
             maps = F.conv2d(frozen.backbone(pixels), frozen.linear.weight[..., None, None]).float()
             boxes = activation_boxes(maps, settings.Cams(0.2, "all", False))
-            weights = affinity(boxes, batch["proposals"], settings.Affinity(power=1, usual=0)).float()
+            weights = affinity(boxes, batch["proposals"], settings.Affinity(power=1))
         features = trunk(local.backbone.normalise(pixels)).float()
         cells = batch["proposals"] * torch.tensor(2 * features.shape[:1:-1], device=pixels.device)
         regions = roi_pool(features, list(cells), 14).contiguous(memory_format=torch.channels_last)

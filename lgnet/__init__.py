@@ -7,7 +7,7 @@ from lgnet.base.errors import ImageError, LGNetError
 if TYPE_CHECKING:
     from lgnet.inference.predictor import Attribute, Prediction, Predictor
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = ["Attribute", "ImageError", "LGNetError", "Prediction", "Predictor"]
 
 

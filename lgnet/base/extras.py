@@ -17,7 +17,9 @@ _EXTRAS = {
         "onnxscript",
         "tabulate",
         "timm",
+        "tokenizers",
         "torch",
+        "transformers",
     ),
 }
 

@@ -51,6 +51,7 @@ def with_model(function: Callable[..., None]) -> Callable[..., None]:
     "--format", "form", type=click.Choice(["table", "csv", "jsonl"]), help="Default: by --output, or table."
 )
 @click.option("--threshold", type=click.FloatRange(0, 1), help="One threshold in place of the fitted ones.")
+@click.option("--all-boxes", is_flag=True, help="Give boxes also for attributes that are not present.")
 @click.option("--batch-size", type=click.IntRange(1, 4096), help="Changes the speed alone.")
 def predict(
     model: Path,
@@ -223,18 +224,20 @@ def export(model: Path, output: Path, fixed_boxes: bool, check: tuple[str, ...],
 )
 @click.option(
     "--split",
-    type=click.Choice(["train", "val", "test", "all"]),
-    help="Default: the dataset's test split, or else all its images, without those that the model has seen.",
+    metavar="NAME",
+    help="train, val, test or all. Default: test, or else all, without the images that the model has seen.",
 )
 @click.option(
     "--match", "pairs", metavar="OURS:THEIRS", multiple=True, help="Pair attributes whose names differ."
 )
+@click.option("--boxes", type=FILE, help="Score the boxes, not the labels, against this table of true ones.")
 @click.option("--against", type=FILE, help="Another model or file of predictions, for paired differences.")
 @click.option("--output", "-o", type=OUTPUT, help="Write all scores to this JSON file.")
 def evaluate(
     model: Path,
     load: Callable[..., Predictor],
     pairs: tuple[str, ...],
+    boxes: Path | None,
     against: Path | None,
     output: Path | None,
     **source: Any,
@@ -248,19 +251,27 @@ def evaluate(
     from lgnet.inference.prediction_files import FORMATS
     from lgnet.tasks.contenders import Model, SavedPredictions
     from lgnet.tasks.evaluate import holds_scores, print_summary, score_dataset
+    from lgnet.tasks.evaluate_boxes import print_box_scores, score_boxes
 
     if any(":" not in pair for pair in pairs):
         raise click.UsageError("--match takes the model's name and the dataset's, as in Hat:accessoryHat.")
     if output:
         check_output(output, "a file of scores", holds_scores)
-    files = [model, against] if against else [model]
-    contenders = [
-        SavedPredictions(file) if file.suffix.lower() in FORMATS else Model(load(file)) for file in files
-    ]
-    summary = score_dataset(contenders, aliases=dict(pair.split(":", 1) for pair in pairs), **source)
-    print_summary(
-        summary, [file.name if len({f.name for f in files}) == len(files) else str(file) for file in files]
-    )
+    matches = [pair.split(":", 1) for pair in pairs]
+    if boxes:
+        if against or source["dataset"] or source["overrides"] or model.suffix.lower() in FORMATS:
+            raise click.UsageError("--boxes scores one model, and takes no --against, --dataset or --set.")
+        root = source["root"] or boxes.parent
+        summary = score_boxes(load(model, all_boxes=True), boxes, root, source["split"], matches)
+        print_box_scores(summary)
+    else:
+        files = [model, against] if against else [model]
+        contenders = [
+            SavedPredictions(file) if file.suffix.lower() in FORMATS else Model(load(file)) for file in files
+        ]
+        summary = score_dataset(contenders, aliases=dict(matches), **source)
+        distinct = len({file.name for file in files}) == len(files)
+        print_summary(summary, [file.name if distinct else str(file) for file in files])
     if output:
         with output_file(output) as path:
             path.write_bytes(json_text(summary).encode(errors="backslashreplace"))

@@ -48,19 +48,22 @@ _ACCURATE = {
     "lr": 5e-5,
     "head_lr": 40,
 }
-_PLAIN_IOU = {"power": 1, "usual": 0}
+_PLAIN_IOU = {"power": 1}
+_UNGROUNDED = {"enabled": False}
 
 PRESETS: dict[str, dict[str, dict[str, Any]]] = {
     "fast": {},
     "accurate": {"affinity": {"power": 1}, "stage2": _ACCURATE},
     "paper": {
         "proposals": {"size": (256, 256), "min_area": 1000 / 256**2, "step": 0.65},
-        "stage1": _PAPER,
+        "grounding": _UNGROUNDED,
+        "stage1": _PAPER | {"loss": "own"},
         "cams": {"threshold": 0.2, "region": "all", "subcell": False},
         "affinity": _PLAIN_IOU,
         "stage2": _PAPER | {"head": "roi", "roi_size": 14, "pooling": "guided", "loss": "sum"},
     },
     "demo": {
+        "grounding": _UNGROUNDED,
         "stage1": _DEMO,
         "affinity": _PLAIN_IOU,
         "stage2": _DEMO | {"weights": "stage1", "epochs": 3, "loss": "own"},

@@ -20,6 +20,8 @@ ESSENTIAL = (
     "dataset.attributes",
     "dataset.val_share",
     "dataset.test_share",
+    "grounding.enabled",
+    "grounding.places",
     "stage1.weights",
     "stage1.epochs",
     "stage2.backbone",
@@ -71,6 +73,14 @@ class Proposals:
 
 
 @dataclass(frozen=True)
+class Grounding:
+    enabled: bool = setting(True, "Learn from SigLIP 2 where hats, bags and other parts are.")
+    weights: str = setting("", "A local copy of its model.safetensors. Default: download it.")
+    crops: int = setting(1500, "The most training crops that get part maps.", 16, 50_000)
+    places: tuple[tuple[str, str], ...] = setting((), "Where attributes lie, as in [[lanyard, neck]].")
+
+
+@dataclass(frozen=True)
 class Cams:
     threshold: float = setting(0.5, "Cells above this share of the map's peak are active.", 0, 0.99)
     region: Literal["peak", "all"] = setting("peak", "Box the peak's connected region, or all active cells.")
@@ -85,9 +95,6 @@ class Affinity:
     power: Literal[1, 2, 4, 8] = setting(
         4, "The measure is raised to this power, which favours the closest fits."
     )
-    usual: float = setting(
-        0.9, "Share of the weight that goes by the attribute's usual box, not the image's.", 0, 1
-    )
 
 
 @dataclass(frozen=True)
@@ -97,7 +104,7 @@ class Branch:
     backbone: str = setting("mobilenetv3_large_100.ra_in1k", "A timm CNN, ViT or Swin; bninception.")
     size: tuple[int, int] = setting((192, 96), "Height and width of the network's input.", 32, 1024)
     margin: int = setting(0, "Resize to this many more pixels on each side, then crop.", 0, 128)
-    stride: Literal[16, 32] = setting(16, "Input pixels per cell of the last feature map.")
+    stride: Literal[16, 32] = setting(32, "Input pixels per cell of the last feature map.")
     dilation: Literal[1, 2, "mixed"] = setting(1, "Dilation where the stride was removed.")
     dropout: float = setting(0.2, "Dropout before the linear layer.", 0, 0.9)
 
@@ -106,7 +113,6 @@ class Branch:
 class LocalBranch(Branch):
     # It sees more pixels than the global branch, so that it has something to add.
     size: tuple[int, int] = other_default(Branch, "size", (256, 128))
-    stride: Literal[16, 32] = other_default(Branch, "stride", 32)
     head: Literal["dense", "roi"] = setting("dense", "Run the last block once, or on each proposal.")
     roi_size: int = setting(3, "Side of the grid that the roi head pools a proposal to.", 1, 14)
     pooling: Pooling = setting(
@@ -123,7 +129,7 @@ class Training:
         "train", "train+val leaves nothing to choose by, so it keeps the last epoch and plain thresholds."
     )
     epochs: int = setting(0, "0 derives the number from `effort` and the dataset's size.", 0, 1000)
-    effort: float = setting(12, "Epochs for 1,000 training images. Larger sets take fewer.", 0.1, 1000)
+    effort: float = setting(13.5, "Epochs for 1,000 training images. Larger sets take fewer.", 0.1, 1000)
     batch: int = setting(32, "Images per step, over all processes.", 2, 4096)
     optimiser: Literal["adamw", "sgd"] = setting("adamw", "sgd has momentum 0.9.")
     lr: float = setting(2e-3, "The backbone's highest learning rate.", 1e-8, 10)
@@ -152,7 +158,7 @@ class Training:
 
 @dataclass(frozen=True)
 class Stage1(Training, Branch):
-    pass
+    loss: Loss = other_default(Training, "loss", "parts")
 
 
 @dataclass(frozen=True)
@@ -173,6 +179,7 @@ class Settings:
     seed: int = setting(0, "Seed of both training stages.", 0, 2**31)
     dataset: Dataset = Dataset()
     proposals: Proposals = Proposals()
+    grounding: Grounding = Grounding()
     stage1: Stage1 = Stage1()
     cams: Cams = Cams()
     affinity: Affinity = Affinity()

@@ -56,11 +56,11 @@ class _Graph(nn.Module):
 
     def forward(
         self, image: Tensor, proposals: Tensor | None = None, local_image: Tensor | None = None
-    ) -> tuple[Tensor, Tensor]:
+    ) -> tuple[Tensor, ...]:
         if self.fixed is not None:
             proposals = self.fixed.expand(image.shape[0], -1, -1)
         outputs = self.model(image, proposals, local_image)
-        return outputs.probabilities, outputs.boxes
+        return tuple(getattr(outputs, name) for name in self.model.card.outputs)
 
 
 def export_model(
@@ -123,7 +123,7 @@ def _trace(graph: _Graph, example: Arrays) -> onnx.ModelProto:
                 graph,
                 kwargs={name: torch.from_numpy(array) for name, array in example.items()},
                 input_names=list(example),
-                output_names=["probabilities", "boxes"],
+                output_names=graph.model.card.outputs,
                 dynamic_shapes={name: {0: batch} for name in example},
                 dynamo=True,
                 verbose=False,

@@ -4,6 +4,7 @@ import csv
 import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TextIO
 
@@ -41,11 +42,13 @@ def _write_jsonl(records: Records, _: Sequence[str], file: TextIO) -> None:
             name: {
                 "probability": float(f"{found.probability:.7g}"),
                 "present": found.present,
+                "visible": found.visible,
                 "box": found.box,
             }
             for name, found in prediction.attributes.items()
         }
-        file.write(json.dumps({"image": path, "attributes": attributes}) + "\n")
+        person = round(prediction.person, 4)
+        file.write(json.dumps({"image": path, "person": person, "attributes": attributes}) + "\n")
 
 
 def _write_csv(records: Records, attributes: Sequence[str], file: TextIO) -> None:
@@ -68,6 +71,10 @@ def _write_table(records: Records, _: Sequence[str], file: TextIO) -> None:
             file.write(f"{'image':{width}}  {_TABLE_HEAD}\n")
         names = sorted(prediction.present, key=lambda name: -prediction[name].probability)
         found = ", ".join(f"{name} {prediction[name].probability:.2f}" for name in names)
+        if prediction.person < 0.5:
+            found = "no person"
+        elif hidden := [name for name, attribute in prediction.attributes.items() if not attribute.visible]:
+            found = f"{found or 'none'}; not visible: {', '.join(hidden)}"
         file.write(printable(f"{path:{width}}  {found or 'none'}") + "\n")
 
 
@@ -97,18 +104,19 @@ def _read_jsonl(path: Path) -> Iterator[tuple[str, Prediction]]:
             try:
                 record = json.loads(line)
                 image, attributes = str(record.pop("image")), {}
+                # In another method's flat record, `person` could be an attribute.
+                person = float(record.get("person", 1)) if "attributes" in record else 1.0
                 for name, found in record.get("attributes", record).items():
                     found = found if isinstance(found, dict) else {"probability": found}
-                    attributes[name] = _attribute(
-                        name, found["probability"], found.get("present"), found.get("box")
-                    )
+                    read = _attribute(name, found["probability"], found.get("present"), found.get("box"))
+                    attributes[name] = read if found.get("visible", True) else replace(read, visible=False)
             except LGNetError as error:
                 raise LGNetError(f"{path} line {number}: {error}") from None
             except (ValueError, KeyError, TypeError, AttributeError):
                 raise LGNetError(
                     f"{path} line {number} is not UTF-8 JSON with an image and its attributes."
                 ) from None
-            yield image, Prediction(attributes)
+            yield image, Prediction(attributes, person=person)
 
 
 def _read_csv(path: Path) -> Iterator[tuple[str, Prediction]]:

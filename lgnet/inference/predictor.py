@@ -29,12 +29,14 @@ class Attribute:
     probability: float
     present: bool
     box: Box | None  # (x0, y0, x1, y1) in the caller's pixels; None where the attribute is not present
+    visible: bool = True  # False where its place is out of view. The probability is 0 then.
 
 
 @dataclass(frozen=True, slots=True)
 class Prediction:
     attributes: dict[str, Attribute]
     in_frame: bool = True  # False for a box that lies outside its frame. Nothing is present then.
+    person: float = 1.0  # the probability that the image shows one. Below 0.5, nothing is visible.
 
     def __getitem__(self, name: str) -> Attribute:
         return self.attributes[name]
@@ -63,6 +65,7 @@ class Predictor:
         colour_order: The channel order of arrays. OpenCV's is "bgr". Files and PIL images ignore it.
         threshold: One threshold for all attributes, in place of the fitted ones. In an exclusive group,
             the likeliest attribute is then present if it reaches this threshold.
+        all_boxes: Give an attribute's box also where it is not present.
         batch_size: Images per run of the network. It changes the speed alone.
         forest: The structured forest's file, if the model was trained with one.
     """
@@ -74,6 +77,7 @@ class Predictor:
         *,
         colour_order: ColourOrder = "rgb",
         threshold: float | None = None,
+        all_boxes: bool = False,
         batch_size: int | None = None,
         forest: str | os.PathLike[str] | None = None,
     ) -> None:
@@ -86,6 +90,7 @@ class Predictor:
         self.runtime = load_runtime(Path(model), device)
         self.card = self.runtime.card
         self.attributes = list(self.card.attributes)
+        self._all_boxes = all_boxes
         self._bgr = colour_order == "bgr"
         self._thresholds = self.card.cutoffs if threshold is None else threshold
         self._batch_size = batch_size or (8 if self.runtime.on_cpu else 64)
@@ -115,8 +120,8 @@ class Predictor:
             lambda place: self._prepare_part(pixels, place), filter(None, places), cores(), self._batch_size
         )
         found = (result for batch in batched(prepared, self._batch_size) for result in self._finish(batch))
-        nothing = dict.fromkeys(self.attributes, Attribute(0.0, False, None))
-        return [next(found) if place else Prediction(dict(nothing), in_frame=False) for place in places]
+        nothing = dict.fromkeys(self.attributes, Attribute(0.0, False, None, False))
+        return [next(found) if place else Prediction(dict(nothing), False, 0.0) for place in places]
 
     @overload
     def stream(self, images: Iterable[ImageLike], errors: Literal["raise"] = ...) -> Iterator[Prediction]: ...
@@ -193,18 +198,24 @@ class Predictor:
         outputs = self.run(batch)
         if not np.isfinite(outputs["probabilities"]).all():
             raise LGNetError("The model gives values that are not numbers. Its file is damaged.")
-        present = decide(outputs["probabilities"], self._thresholds, self.card.groups)
+        probabilities = outputs["probabilities"]
+        # A model without grounding takes every image for a whole person.
+        person = outputs.get("person", np.ones(len(batch)))
+        visible = outputs.get("visible", np.ones(probabilities.shape, bool))
+        present = decide(probabilities, self._thresholds, self.card.groups) & visible
         places = np.array([item.place for item in batch], float)[:, None]
         start, extent = places[..., :2], places[..., 2:] - places[..., :2]
         boxes = (np.tile(start, 2) + outputs["boxes"] * np.tile(extent, 2)).round(2)
+        columns = person, probabilities, present, boxes, visible
         return [
             Prediction(
                 {
-                    name: Attribute(probability, found, tuple(box) if found else None)
-                    for name, probability, found, box in zip(self.attributes, *image, strict=True)
-                }
+                    name: Attribute(value, found, tuple(box) if found or self._all_boxes else None, seen)
+                    for name, value, found, box, seen in zip(self.attributes, *image, strict=True)
+                },
+                person=someone,
             )
-            for image in zip(outputs["probabilities"].tolist(), present.tolist(), boxes.tolist(), strict=True)
+            for someone, *image in zip(*map(np.ndarray.tolist, columns), strict=True)
         ]
 
 

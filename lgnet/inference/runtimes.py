@@ -35,7 +35,7 @@ def _torch_turn() -> threading.Lock:
 
 
 class Runtime(Protocol):
-    """Takes the inputs that the card lists, and gives at least `probabilities` and `boxes`."""
+    """Takes the inputs that the card lists, and gives at least its outputs."""
 
     header: Header
     card: ModelCard
@@ -79,8 +79,6 @@ class TorchRuntime:
 
 
 class OnnxRuntime:
-    """Gives `probabilities` and `boxes`."""
-
     def __init__(self, path: Path, device: str) -> None:
         content = path.read_bytes()
         stated = _CHECKSUM.search(content)
@@ -97,7 +95,7 @@ class OnnxRuntime:
         self.card = ModelCard.of(self.header, path)
 
     def __call__(self, inputs: Arrays) -> Arrays:
-        names = ["probabilities", "boxes"]
+        names = self.card.outputs
         return dict(zip(names, self._session.run(names, inputs), strict=True))
 
 

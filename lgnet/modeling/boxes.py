@@ -24,9 +24,12 @@ def intersection(a: Tensor, b: Tensor) -> Tensor:
 
 def iou(a: Tensor, b: Tensor) -> Tensor:
     """(..., M, N) intersection over union. Padding gives 0, never NaN."""
-    shared = intersection(a, b)
-    union = (area(a)[..., :, None] + area(b)[..., None, :]).sub_(shared).clamp_(min=1e-12)
-    return shared.div_(union)
+    return over_union(intersection(a, b), area(a), area(b))
+
+
+def over_union(shared: Tensor, first: Tensor, second: Tensor) -> Tensor:
+    """Divides (..., M, N) shared areas, in place, by the unions of regions with these M and N areas."""
+    return shared.div_((first[..., :, None] + second[..., None, :]).sub_(shared).clamp_(min=1e-12))
 
 
 def mirror(boxes: Tensor) -> Tensor:

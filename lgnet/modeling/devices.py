@@ -62,16 +62,23 @@ def place(model: M, device: torch.device) -> M:
     return model.to(device, memory_format=memory_format(device))  # type: ignore[call-overload]
 
 
+def has_bfloat16(device: torch.device) -> bool:
+    """In hardware."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+
+
 def mixed_precision(device: torch.device) -> torch.autocast:
-    """bfloat16 on GPUs that have it in hardware, and float32 elsewhere."""
-    pays = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+    """bfloat16 on GPUs that have it, and float32 elsewhere."""
+    pays = device.type == "cuda" and has_bfloat16(device)
     return torch.autocast("cuda" if pays else "cpu", torch.bfloat16, enabled=pays)
 
 
 @contextmanager
 def cpu_bfloat16() -> Iterator[None]:
     """bfloat16 on CPUs that have it in hardware. It pays for a transformer, and slows MobileNet down."""
-    if not torch.cpu._is_avx512_bf16_supported():
+    if not has_bfloat16(torch.device("cpu")):
         yield
         return
     # The fused attention kernel is slow in bfloat16. The plain one needs leave to stay in it, also on a CPU.

@@ -7,12 +7,13 @@ import torch
 from torch import nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
+from lgnet.modeling.grounded_branch import GroundedBranch
 from lgnet.modeling.local_branch import LocalBranch
 from lgnet.modeling.network import GlobalBranch
 
 
 @torch.no_grad()
-def fold(branch: GlobalBranch | LocalBranch) -> None:
+def fold(branch: GlobalBranch | GroundedBranch | LocalBranch) -> None:
     """Takes a branch on the CPU in eval mode. It can no longer be trained or saved afterwards."""
     folded = copy.deepcopy(branch.backbone)
     for parent in list(folded.modules()):

@@ -5,29 +5,36 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from lgnet.config.settings import Affinity, Cams
-from lgnet.modeling.boxes import area, intersection, iou
+from lgnet.modeling.boxes import area, intersection, iou, over_union
 from lgnet.modeling.devices import memory_format
+from lgnet.modeling.regions import box_masks
 
 
 def activation_boxes(maps: Tensor, settings: Cams) -> Tensor:
-    """(B, C, 4) boxes, as shares of the map, round the active cells of (B, C, H, W) activation maps.
+    """(B, C, 4) boxes, as shares of the map, round the active cells of (B, C, H, W) activation maps."""
+    single = torch.ones(1, dtype=torch.bool, device=maps.device) if settings.region == "peak" else None
+    return region_boxes(maps, settings.threshold, single, settings.subcell)
+
+
+def region_boxes(maps: Tensor, threshold: Tensor | float, single: Tensor | None, subcell: bool) -> Tensor:
+    """Boxes round the cells above a share of each map's peak; where `single`, round the peak's region alone.
 
     Every box has an area. Where the peak is not positive, the threshold is measured from the map's minimum.
     """
     height, width = maps.shape[2:]
     peak = maps.amax((2, 3), keepdim=True)
     floor = torch.where(peak > 0, 0, maps.amin((2, 3), keepdim=True))
-    level = floor + settings.threshold * (peak - floor)
+    level = floor + threshold * (peak - floor)
     at_peak = maps >= peak
     active = (maps > level) | at_peak
-    if settings.region == "peak":
-        active = _connected(at_peak, active)
+    if single is not None:
+        active = _connected(at_peak | (active & ~single), active)
 
     padded = F.pad(maps, (1, 1, 1, 1), mode="replicate")
 
     def reach(dy: int, dx: int) -> Tensor | float:
         """How far the region extends from each cell's centre towards one neighbour, in cells."""
-        if not settings.subcell:
+        if not subcell:
             return 0.5
         drop = maps - padded[..., 1 + dy : 1 + dy + height, 1 + dx : 1 + dx + width]
         return ((maps - level) / drop.clamp(min=1e-6)).clamp(0.25, 1.0)
@@ -53,36 +60,27 @@ def _connected(seeds: Tensor, active: Tensor) -> Tensor:
     return region > 0
 
 
-def usual_boxes(maps: Tensor) -> Tensor:
-    """(C, 4) boxes round where each attribute's map differs most between many images' (B, C, H, W) maps.
+def affinity(guides: Tensor, proposals: Tensor, settings: Affinity) -> Tensor:
+    """The paper's A: (B, C, D) float32 weights of (B, D, 4) proposals.
 
-    An image without the attribute has its own box anywhere, so this says where to look. It needs no labels.
+    The guides are (B, C, 4) activation boxes, or (B, C, H, W) maps of the whole image with a peak of 1.
     """
-    spread = maps.std(0, correction=0) + 1e-9
-    spread = spread / spread.amax((1, 2), keepdim=True)
-    # Every map varies most on the torso. Dividing much of that out leaves what is the attribute's own.
-    return activation_boxes((spread / spread.mean(0) ** 0.7)[None], Cams(threshold=0.9, region="all"))[0]
+    if settings.measure == "uniform":
+        return normalise(torch.zeros_like(guides.flatten(2)[..., :1], dtype=torch.float), proposals)
+    if guides.ndim == 3:
+        weights = iou(guides, proposals) if settings.measure == "iou" else intersection(guides, proposals)
+    else:
+        weights = soft_intersection(guides.float(), proposals)
+        if settings.measure == "iou":
+            weights = over_union(weights, guides.float().mean((2, 3)), area(proposals))
+    for _ in range(settings.power.bit_length() - 1):  # `pow(4)` would take longer than all the rest
+        weights.square_()
+    return normalise(weights, proposals)
 
 
-def affinity(cam_boxes: Tensor, proposals: Tensor, settings: Affinity, usual: Tensor | None = None) -> Tensor:
-    """The paper's A: (B, C, D) float16 weights of (B, D, 4) proposals for (B, C, 4) activation boxes.
-
-    `usual` holds the (C, 4) usual boxes, where the settings give them a share.
-    """
-
-    def weigh(boxes: Tensor) -> Tensor:
-        if settings.measure == "uniform":
-            return normalise(torch.zeros_like(cam_boxes[..., :1]), proposals)
-        measure = iou if settings.measure == "iou" else intersection
-        weights = measure(boxes, proposals)
-        for _ in range(settings.power.bit_length() - 1):  # `pow(4)` would take longer than all the rest
-            weights.square_()
-        return normalise(weights, proposals)
-
-    if not settings.usual:
-        return weigh(cam_boxes).half()
-    assert usual is not None
-    return weigh(cam_boxes).lerp_(weigh(usual), settings.usual).half()
+def soft_intersection(maps: Tensor, boxes: Tensor) -> Tensor:
+    """(B, C, D) areas of (B, D, 4) boxes, in which each cell counts by its value in (B, C, H, W) maps."""
+    return maps.flatten(2) @ box_masks(boxes, maps.shape[2], maps.shape[3]).mT * area(boxes)[:, None]
 
 
 def normalise(weights: Tensor, proposals: Tensor) -> Tensor:

@@ -10,6 +10,7 @@ import torch
 from lgnet import __version__
 from lgnet.base.files import atomic
 from lgnet.modeling.backbones.design import load_state
+from lgnet.modeling.grounded_branch import GroundedBranch
 from lgnet.modeling.local_branch import LocalBranch
 from lgnet.modeling.network import Fusion, GlobalBranch, LGNet
 from lgnet.store.card import METADATA_KEY, ModelCard, content_hash, read_model_header, read_tensors
@@ -35,7 +36,9 @@ def load_model(path: Path, remedy: str = "") -> LGNet:
     with torch.random.fork_rng(devices=[]):  # loading leaves the caller's random numbers alone
         model = LGNet(
             card,
-            GlobalBranch(card.global_branch, count),
+            GroundedBranch(card.global_branch, card.ties)
+            if card.ties
+            else GlobalBranch(card.global_branch, count),
             LocalBranch(card.local_branch, count) if card.local_branch else None,
             Fusion(count, card.groups),
         )

@@ -5,7 +5,7 @@ B images, C attributes, D proposals. A *canvas* is a (B, H, W, 3) RGB uint8 batc
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -18,6 +18,9 @@ from lgnet.modeling.guidance import activation_boxes, affinity
 from lgnet.modeling.local_branch import LocalBranch
 from lgnet.store.card import ModelCard
 from lgnet.vision.images import canvas_size
+
+if TYPE_CHECKING:
+    from lgnet.modeling.grounded_branch import GroundedBranch
 
 
 def centre_window(branch: settings.Branch) -> list[float]:
@@ -34,7 +37,20 @@ def centre_view(canvas: Tensor, branch: settings.Branch) -> tuple[Tensor, Tensor
     return pixels, torch.tensor([centre_window(branch)], device=canvas.device)
 
 
+class Located(NamedTuple):
+    """What a global branch finds in a canvas. Only a grounded one gives the last three."""
+
+    logits: Tensor  # (B, C)
+    maps: Tensor  # (B, C, H, W), of the window
+    boxes: Tensor  # (B, C, 4), as shares of the image
+    guides: Tensor | None = None  # (B, C, H, W) float16, of the image: where the local branch should look
+    person: Tensor | None = None  # (B,) the probability that the image shows one
+    visible: Tensor | None = None  # (B, C) whether the attribute's place is in view
+
+
 class GlobalBranch(nn.Module):
+    """The paper's: a plain classifier, whose class activation maps give the boxes."""
+
     def __init__(self, branch: settings.Branch, attributes: int, weights: str = "random") -> None:
         super().__init__()
         self.branch = branch
@@ -45,11 +61,11 @@ class GlobalBranch(nn.Module):
         """(B, C) logits."""
         return self.linear(F.dropout(self.backbone(pixels).mean((2, 3)), self.branch.dropout, self.training))
 
-    def locate(self, canvas: Tensor, cams: settings.Cams) -> tuple[Tensor, Tensor, Tensor]:
-        """(B, C) logits, (B, C, H, W) activation maps, and their (B, C, 4) boxes as shares of the image."""
+    def locate(self, canvas: Tensor, cams: settings.Cams) -> Located:
         pixels, window = centre_view(canvas, self.branch)
         maps = F.conv2d(self.backbone(pixels), self.linear.weight[..., None, None])
-        return maps.mean((2, 3)) + self.linear.bias, maps, from_window(activation_boxes(maps, cams), window)
+        boxes = from_window(activation_boxes(maps, cams), window)
+        return Located(maps.mean((2, 3)) + self.linear.bias, maps, boxes)
 
 
 class Fusion(nn.Module):
@@ -70,13 +86,12 @@ class Fusion(nn.Module):
             same_group[torch.tensor(group)[:, None], torch.tensor(group)] = 1
         self.register_buffer("same_group", same_group, persistent=False)
 
-    def forward(self, global_logits: Tensor, local_logits: Tensor) -> Tensor:
+    def forward(self, global_logits: Tensor, local_logits: Tensor, visible: Tensor | None = None) -> Tensor:
         logits = self.global_weight * global_logits + self.local_weight * local_logits + self.bias
         probabilities = logits.sigmoid().clamp(min=1e-12)
         # Exclusive attributes share one unit of probability.
-        return probabilities / (probabilities @ self.same_group + 1 - self.same_group.amax(0)).clamp(
-            min=1e-12
-        )
+        totals = (probabilities @ self.same_group + 1 - self.same_group.amax(0)).clamp(min=1e-12)
+        return probabilities / totals if visible is None else probabilities / totals * visible
 
 
 class Outputs(NamedTuple):
@@ -87,6 +102,8 @@ class Outputs(NamedTuple):
     attention: Tensor | None  # (B, C, H, W) under the dense head, (B, C, D) under roi
     global_logits: Tensor
     local_logits: Tensor
+    person: Tensor | None  # (B,)
+    visible: Tensor | None  # (B, C)
 
 
 class LGNet(nn.Module):
@@ -97,7 +114,7 @@ class LGNet(nn.Module):
     def __init__(
         self,
         card: ModelCard,
-        global_branch: GlobalBranch,
+        global_branch: "GlobalBranch | GroundedBranch",
         local_branch: LocalBranch | None,
         fusion: Fusion,
     ) -> None:
@@ -112,10 +129,10 @@ class LGNet(nn.Module):
         self, image: Tensor, proposals: Tensor | None = None, local_image: Tensor | None = None
     ) -> Outputs:
         """Takes the inputs that `ModelCard.canvases` lists, and (B, D, 4) proposals."""
-        global_logits, maps, boxes = self.global_branch.locate(image, self.card.cams)
-        weights, attention, local_logits = None, None, torch.zeros_like(global_logits)
+        found = self.global_branch.locate(image, self.card.cams)
+        weights, attention, local_logits = None, None, torch.zeros_like(found.logits)
         if self.local_branch is not None and proposals is not None:
-            weights = affinity(boxes, proposals, self.card.affinity, self.usual_boxes)
+            weights = self._affinity(found, proposals).half()  # as it was stored for training
             view = centre_view(image if local_image is None else local_image, self.local_branch.branch)
             parts = self.local_branch(*view, proposals, weights)
             local_logits = parts.pooled()
@@ -123,5 +140,14 @@ class LGNet(nn.Module):
                 attention = parts.weights.unflatten(2, parts.layout)
         elif self.local_branch is not None:
             raise ValueError("A model with a local branch needs proposals.")
-        probabilities = self.fusion(global_logits, local_logits)
-        return Outputs(probabilities, boxes, maps, weights, attention, global_logits, local_logits)
+        probabilities = self.fusion(found.logits, local_logits, found.visible)
+        logits, sight = (found.logits, local_logits), (found.person, found.visible)
+        return Outputs(probabilities, found.boxes, found.maps, weights, attention, *logits, *sight)
+
+    def _affinity(self, found: Located, proposals: Tensor) -> Tensor:
+        own = affinity(found.boxes if found.guides is None else found.guides, proposals, self.card.affinity)
+        if not self.card.usual_share:
+            return own
+        return own.lerp_(
+            affinity(self.usual_boxes[None], proposals, self.card.affinity), self.card.usual_share
+        )

@@ -11,12 +11,16 @@ def coverage(start: Tensor, end: Tensor, cells: int) -> Tensor:
     return inside.clamp(min=0) / (end - start).clamp(min=1e-6)[..., None]
 
 
-def weight_maps(affinity: Tensor, boxes: Tensor, height: int, width: int) -> Tensor:
-    """(B, C, H, W) cell weights that average over each of (B, D, 4) boxes and weigh them by (B, C, D)."""
+def box_masks(boxes: Tensor, height: int, width: int) -> Tensor:
+    """(B, D, H x W): the share of each of (B, D, 4) boxes that lies in each cell."""
     rows = coverage(boxes[..., 1], boxes[..., 3], height)
     columns = coverage(boxes[..., 0], boxes[..., 2], width)
-    masks = (rows[..., :, None] * columns[..., None, :]).flatten(2)
-    return (affinity @ masks).unflatten(2, (height, width))
+    return (rows[..., :, None] * columns[..., None, :]).flatten(2)
+
+
+def weight_maps(affinity: Tensor, boxes: Tensor, height: int, width: int) -> Tensor:
+    """(B, C, H, W) cell weights that average over each of (B, D, 4) boxes and weigh them by (B, C, D)."""
+    return (affinity @ box_masks(boxes, height, width)).unflatten(2, (height, width))
 
 
 def roi_align(features: Tensor, boxes: Tensor, size: int) -> Tensor:

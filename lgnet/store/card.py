@@ -22,6 +22,15 @@ METADATA_KEY = "lgnet"
 
 
 @dataclass(frozen=True)
+class Ties:
+    """What a grounded model has learnt from outside its dataset."""
+
+    source: str  # the language-image model that made its part maps
+    parts: tuple[str, ...]
+    places: tuple[str, ...]  # one for each attribute
+
+
+@dataclass(frozen=True)
 class ModelCard:
     kind: Literal["stage1", "lgnet"]  # also its key in metrics.json
     attributes: tuple[str, ...]
@@ -32,7 +41,10 @@ class ModelCard:
     cams: Cams = field(default_factory=Cams)
     affinity: Affinity = field(default_factory=Affinity)
     proposals: Proposals | None = None  # a forest stands here as its hash
-    usual_boxes: tuple[tuple[float, float, float, float], ...] = ()  # as shares of the image
+    ties: Ties | None = None
+    # Models of formats 2 and 3 gave a share of the affinity to a fixed box for each attribute.
+    usual_share: float = 0
+    usual_boxes: tuple[tuple[float, float, float, float], ...] = ()
     likeliest_in_group: bool = False  # whether groups pass over `thresholds`
     unlearnt: tuple[str, ...] = ()  # training had no positives or no negatives, so these are never present
 
@@ -50,6 +62,11 @@ class ModelCard:
         if self.local_branch and canvas_size(self.local_branch) != sizes["image"]:
             sizes["local_image"] = canvas_size(self.local_branch)
         return sizes
+
+    @property
+    def outputs(self) -> list[str]:
+        """The outputs that every runtime gives."""
+        return ["probabilities", "boxes", *(["person", "visible"] if self.ties else [])]
 
     @staticmethod
     def of(header: Header, path: Path) -> "ModelCard":

@@ -11,6 +11,9 @@ def upgrade_card(card: dict[str, Any], version: int) -> dict[str, Any]:
     if version < 3:  # groups passed over their thresholds
         kind = "lgnet" if card["local_branch"] else "stage1"
         card = card | {"kind": kind, "likeliest_in_group": True, "unlearnt": []}
+    if version < 4:  # the usual boxes' share was a setting, and there was no grounding
+        affinity = dict(card["affinity"])
+        card = card | {"usual_share": affinity.pop("usual"), "affinity": affinity, "ties": None}
     return card
 
 

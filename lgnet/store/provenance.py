@@ -8,7 +8,7 @@ from typing import Any
 from lgnet.base.errors import LGNetError
 from lgnet.base.files import hash_values
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 
 
 @dataclass(frozen=True)

@@ -11,13 +11,13 @@ import numpy as np
 
 from lgnet import __version__
 from lgnet.base.console import note, print_table
-from lgnet.base.errors import LGNetError, find_name
+from lgnet.base.errors import LGNetError, find_name, suggestion
 from lgnet.config.params import load_params
 from lgnet.datasets.loading import Loaded, listing, load_dataset
 from lgnet.evaluation.metrics import Scorer, leading_f1, resample
 from lgnet.evaluation.paired import Difference, Outcome, compared_with, differences
 from lgnet.evaluation.summary import Results, print_scores
-from lgnet.store.index import Index
+from lgnet.store.index import SPLITS, Index
 from lgnet.store.provenance import FORMAT_VERSION
 from lgnet.store.seen import Seen
 from lgnet.tasks.contenders import Contender
@@ -35,6 +35,8 @@ def score_dataset(
 
     Without a root, params.yaml here describes the dataset, and the splits are those that this workspace drew.
     """
+    if split not in (None, *SPLITS, "all"):
+        raise LGNetError(f"There is no split '{split}'. {suggestion(str(split), [*SPLITS, 'all'])}")
     params = load_params(
         None if root else Path("params.yaml"), dataset or ("own" if root else None), overrides
     )

@@ -23,6 +23,7 @@ class Explanation:
     attribute: str
     probability: float
     present: bool
+    visible: bool
     activation: np.ndarray
     window: list[float]  # the box that the activation map covers
     box: np.ndarray
@@ -40,6 +41,7 @@ def explain(predictor: Predictor, image: Path) -> list[Explanation]:
     outputs = {name: array[0] for name, array in predictor.run([prepared]).items()}
     fusion = {name: tensor.cpu().numpy() for name, tensor in predictor.runtime.model.fusion.named_buffers()}
     present = decide(outputs["probabilities"][None], card.cutoffs, card.groups)[0]
+    visible = outputs.get("visible", np.ones_like(present))
     proposals = prepared.inputs.get("proposals", np.zeros((0, 4)))
     affinity = outputs.get("affinity", np.zeros((len(card.attributes), 0)))
     cells: list[tuple[np.ndarray, list[float]] | None] = [None] * len(card.attributes)
@@ -54,6 +56,7 @@ def explain(predictor: Predictor, image: Path) -> list[Explanation]:
             name,
             float(outputs["probabilities"][column]),
             bool(present[column]),
+            bool(visible[column]),
             outputs["maps"][column],
             centre_window(card.global_branch),
             outputs["boxes"][column],
@@ -73,10 +76,8 @@ def draw_explanations(
     """Two tiles per attribute: the map with its box, then the proposals."""
     plain, tiles = Tile.of(pixels, ""), []
     for found in explanations:
-        verdict = [
-            Line(found.attribute, "black"),
-            Line(f"{found.probability:.2f}, {'present' if found.present else 'not present'}", "#555555"),
-        ]
+        word = "present" if found.present else "not present" if found.visible else "not visible"
+        verdict = [Line(found.attribute, "black"), Line(f"{found.probability:.2f}, {word}", "#555555")]
         total = max(abs(found.global_part) + abs(found.local_part), 1e-9)
         parts = [
             Line(f"{name} {part:+.2f} ({abs(part) / total:.0%})", "#555555")
@@ -89,5 +90,5 @@ def draw_explanations(
             replace(plain, lines=[*parts, offset], thin_boxes=list(found.proposals), heat=found.attention)
         )
     attention = ", and attention" if any(found.attention for found in explanations) else ""
-    legend = f"activation map and box; the top {TOP_PROPOSALS} proposals{attention}; parts of the log-odds"
+    legend = f"map and box; the top {TOP_PROPOSALS} proposals{attention}; parts of the log-odds"
     draw_sheet(tiles, output, f"{title}: {legend}")

@@ -33,7 +33,7 @@ ROWS = {
     "dilation-mixed": _both("stride=16", "dilation=mixed"),
     "overlap": ["affinity.measure=overlap"],
     "no-localisation": ["affinity.measure=uniform"],
-    "own-boxes": ["affinity.usual=0"],
+    "no-grounding": ["grounding.enabled=false"],
     "control": ["stage2.pooling=average"],
     "grid": ["proposals.source=grid"],
     "roi": ["stage2.head=roi"],

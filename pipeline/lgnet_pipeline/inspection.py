@@ -8,6 +8,7 @@ import numpy as np
 from lgnet.base.console import note, print_table, printable
 from lgnet.base.errors import LGNetError
 from lgnet.datasets.attributes import find
+from lgnet.datasets.ties import tie_by_words
 from lgnet.store.hdf5 import Artefact, ImageStore
 from lgnet.store.index import SPLITS, UNKNOWN, Index
 from lgnet.store.workspace import Workspace
@@ -22,7 +23,11 @@ _BOXES = 3
 def inspect_dataset(workspace: Workspace, attribute: str | None, count: int, output: Path) -> None:
     sources = workspace.inputs(["images", "index"])
     index, images = Index.read(sources["index"].open()), ImageStore(sources["images"].open())
-    print_table(["attribute", *(f"{split} positives" for split in SPLITS), "unknown"], _rates(index))
+    header, table = ["attribute", *(f"{split} positives" for split in SPLITS), "unknown"], _rates(index)
+    if workspace.settings.grounding.enabled:
+        header.append("place")
+        table = [[*row, place] for row, place in zip(table, _places(workspace, index), strict=True)]
+    print_table(header, table)
     for line in [*index.summary(), *remarks(index)]:
         click.echo(printable(line))
 
@@ -54,7 +59,7 @@ def inspect_dataset(workspace: Workspace, attribute: str | None, count: int, out
     if proposals:
         legend.append(f"top {_PROPOSALS} proposals (thin)")
     if cams:
-        legend.append("class activation boxes (in their label's colour)")
+        legend.append("stage 1's boxes (in their label's colour)")
     draw_sheet(tiles, output, ", ".join(legend))
     note(f"Wrote {output}")
 
@@ -70,6 +75,15 @@ def _rates(index: Index) -> list[list[str]]:
     ]
 
 
+def _places(workspace: Workspace, index: Index) -> list[str]:
+    """Those that the maps stage stored, or else those that need no language model."""
+    maps = _if_usable(workspace, ["images", "index", "maps"])
+    if maps and maps.header.details["grounding"]:
+        return maps.header.details["grounding"]["places"]
+    places = tie_by_words(index.attributes, workspace.settings.grounding.places)
+    return [place or "(found by `lgnet-train maps`)" for place in places]
+
+
 def _if_usable(workspace: Workspace, kinds: list[str]) -> Artefact | None:
     """The last of the files, if it exists and is up to date."""
     if not workspace.has(kinds[-1]):
@@ -77,5 +91,5 @@ def _if_usable(workspace: Workspace, kinds: list[str]) -> Artefact | None:
     try:
         return workspace.inputs(kinds)[kinds[-1]].open()
     except LGNetError as error:
-        note(f"Not drawn: {error}")
+        note(f"Not shown: {error}")
         return None

@@ -15,6 +15,7 @@ from lgnet.store.stages import KINDS, MODELS, STAGES, with_inputs
 _RELEASED = {
     "7ee0d4f72b36c6781cdb3f94c8c65ac0887011f070cc3e3e8872c50437ecd1c1",  # 0.1.0
     "1983eb1c17587a09339aebf0a25b09405e0aabacf92e9831bc7593822e3b61d4",  # 0.2.0
+    "ef8621586827d45ca13b89780c37d654fcaa3f076439769b54a1d19b031c1ce3",  # 0.3.0
 }
 # The other keys of a dataset say how to read its files, and are pasted in when `index` asks for them.
 _DATASET_KEYS = ("attributes", "partition", "split", "val_share", "test_share", "split_seed")

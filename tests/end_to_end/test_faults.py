@@ -16,7 +16,7 @@ def test_a_killed_proposals_stage_resumes_and_leaves_no_workers(workspace, finis
     output = workspace / "data/own/proposals.h5"
     output.unlink()
     slow = (
-        "import time; from lgnet_pipeline.shards import Shards; save = Shards.save\n"
+        "import time; from lgnet.store.shards import Shards; save = Shards.save\n"
         "Shards.save = lambda *a, **k: (save(*a, **k), time.sleep(30))"
     )
     command = python_command(slow, "lgnet_pipeline", "proposals", "--shard-size=10")

@@ -27,6 +27,7 @@ class Request:
 
     rows: np.ndarray
     mirrored: np.ndarray  # a flag per row
+    training: bool = False
 
     @staticmethod
     def plain(rows: np.ndarray) -> "Request":
@@ -71,6 +72,12 @@ class Batches(Dataset):
         """Stage 1's stored logits for the plain view."""
         assert self._guidance
         return torch.from_numpy(self._guidance[1].take("logits", rows)[:, 0])
+
+    def visible(self, rows: np.ndarray) -> Tensor | None:
+        """What a grounded stage 1 found in view."""
+        assert self._guidance
+        stored = self._guidance[1]
+        return torch.from_numpy(stored.take("visible", rows)[:, 0]) if "visible" in stored else None
 
     def stream(self, requests: Iterable[Request], device: torch.device, sharers: int = 1) -> Iterator[Batch]:
         """Batches on the device. Other processes read ahead for a GPU. A CPU has no core to spare."""

@@ -16,7 +16,7 @@ class Schedule:
     def __init__(self, rows: np.ndarray, settings: Training, seed: int, team: Team) -> None:
         self._rows, self._settings, self._seed, self._team = rows, settings, seed, team
         self.batch = max(min(settings.batch, len(rows)) // team.size, 2) * team.size
-        self.epochs = settings.epochs or max(1, round(settings.effort * (1000 / len(rows)) ** 0.2))
+        self.epochs = settings.epochs or max(1, round(settings.effort * (1000 / len(rows)) ** 0.4))
         self.per_epoch = len(rows) // self.batch
         self.steps = self.epochs * self.per_epoch
 
@@ -27,7 +27,7 @@ class Schedule:
             order, mirrored = random.permutation(self._rows), random.random(len(self._rows)) < 0.5
             for step in range(max(start - epoch * self.per_epoch, 0), self.per_epoch):
                 own = self._team.share(np.arange(step * self.batch, (step + 1) * self.batch))
-                yield Request(order[own], mirrored[own])
+                yield Request(order[own], mirrored[own], training=True)
 
     def step_seed(self, step: int) -> int:
         """Seeding each step afresh leaves no random state to save."""

@@ -1,5 +1,6 @@
 """A branch's weights before training: random, ImageNet's, stage 1's, or those of an existing model."""
 
+from collections.abc import Callable
 from dataclasses import fields
 from pathlib import Path
 from typing import Any, TypeVar
@@ -10,6 +11,7 @@ from lgnet.base.console import note
 from lgnet.base.errors import LGNetError
 from lgnet.config.settings import Training
 from lgnet.modeling.backbones.design import load_state
+from lgnet.modeling.grounded_branch import GroundedBranch
 from lgnet.modeling.local_branch import LocalBranch
 from lgnet.modeling.model_file import load_model
 from lgnet.modeling.network import GlobalBranch
@@ -19,7 +21,8 @@ from lgnet.store.seen import Seen
 from lgnet_trainer.losses.weighted import weighting_offset
 
 T = TypeVar("T")
-B = TypeVar("B", GlobalBranch, LocalBranch)
+AnyBranch = GlobalBranch | GroundedBranch | LocalBranch
+B = TypeVar("B", bound=AnyBranch)
 
 
 def part_of(settings: Any, kind: type[T]) -> T:
@@ -33,17 +36,17 @@ def seen_by(settings: Training, index: Index) -> Seen:
     return seen | Seen.of(read_model_header(donor)) if is_model_file(donor) else seen
 
 
-def new_branch(kind: type[B], network: Any, settings: Training, index: Index, stage1: Path | None) -> B:
+def new_branch(make: Callable[[str], B], settings: Training, index: Index, stage1: Path | None) -> B:
+    """`make` builds the branch round a backbone with the given weights."""
     if settings.weights == "stage1" and stage1 is None:
         raise LGNetError("stage1.weights cannot be stage1. Use imagenet, random or a file.")
     donor = stage1 if stage1 and settings.weights == "stage1" else Path(settings.weights)
     from_model = is_model_file(donor)
-    branch = kind(network, len(index.attributes), "random" if from_model else settings.weights)
+    branch = make("random" if from_model else settings.weights)
     residual = settings.residual
     with torch.no_grad():
-        for name, parameter in branch.named_parameters():
-            if not name.startswith("backbone."):
-                parameter.mul_(0 if residual else 0.3)  # a residual starts as stage 1 alone
+        for parameter in _classifiers(branch).values():
+            parameter.mul_(0 if residual else 0.3)  # a residual starts as stage 1 alone
         if not residual:
             rates = torch.from_numpy(index.positive_rates())
             branch.linear.bias.copy_(rates.logit(0.01) + weighting_offset(rates))
@@ -54,8 +57,14 @@ def new_branch(kind: type[B], network: Any, settings: Training, index: Index, st
     return branch
 
 
-def _take_over(branch: GlobalBranch | LocalBranch, path: Path, attributes: list[str]) -> None:
-    """Copies a model's backbone, and its classifiers for the attributes of the same name."""
+def _classifiers(branch: AnyBranch) -> dict[str, torch.Tensor]:
+    """The parameters with a row for each attribute."""
+    shared = ("backbone.", "mapper.")
+    return {name: values for name, values in branch.named_parameters() if not name.startswith(shared)}
+
+
+def _take_over(branch: AnyBranch, path: Path, attributes: list[str]) -> None:
+    """Copies a model's backbone and part maps, and its classifiers for the attributes of the same name."""
     model = load_model(path)
     donor = (
         model.local_branch if isinstance(branch, LocalBranch) and model.local_branch else model.global_branch
@@ -63,10 +72,15 @@ def _take_over(branch: GlobalBranch | LocalBranch, path: Path, attributes: list[
     if donor.branch.backbone != branch.branch.backbone:
         raise LGNetError(f"{path} has the backbone {donor.branch.backbone}. Set `backbone` to the same.")
     load_state(branch.backbone, donor.backbone.state_dict(), path)
+    if isinstance(branch, GroundedBranch) != isinstance(donor, GroundedBranch):
+        note(f"Starting from the backbone of {path}.")  # their classifiers read different features
+        return
+    if isinstance(branch, GroundedBranch):
+        load_state(branch.mapper, donor.get_submodule("mapper").state_dict(), path)
     known = {name.casefold(): row for row, name in enumerate(model.card.attributes)}
     shared = {row: known[name.casefold()] for row, name in enumerate(attributes) if name.casefold() in known}
     theirs = {"average.weight": donor.linear.weight} | dict(donor.named_parameters())
-    for name, parameter in branch.named_parameters():
-        if not name.startswith("backbone.") and name in theirs:
+    for name, parameter in _classifiers(branch).items():
+        if name in theirs:
             parameter[list(shared)] = theirs[name][list(shared.values())]
     note(f"Starting from {path}, with its classifiers for {len(shared)} attributes.")

@@ -14,6 +14,7 @@ from lgnet.base.threads import batched
 from lgnet.config.settings import Stage1, Stage2, Training
 from lgnet.evaluation.metrics import COMMON, Scorer
 from lgnet.modeling.devices import exact_inference
+from lgnet.modeling.grounded_branch import Sights
 from lgnet.modeling.local_branch import Parts
 from lgnet.modeling.network import centre_view
 from lgnet_trainer.augment import random_view
@@ -73,23 +74,33 @@ def with_view(batch: Batch, pixels: Tensor, window: Tensor) -> Batch:
     return batch | {"pixels": pixels, "window": window}
 
 
-def run_branch(branch: nn.Module, batch: Batch) -> Parts:
+def run_branch(branch: nn.Module, batch: Batch) -> Parts | Sights:
     if "affinity" in batch:
         return branch(batch["pixels"], batch["window"], batch["proposals"], batch["affinity"])
-    return Parts.whole(branch(batch["pixels"]))
+    found = branch(batch["pixels"])
+    return Parts.whole(found) if isinstance(found, Tensor) else found
 
 
 def predict_logits(branch: nn.Module, data: Batches, rows: np.ndarray, team: Team) -> Tensor:
-    """(len(rows), C) logits of this branch alone, on the CPU of every process."""
+    """(len(rows), C) logits of this branch alone."""
+
+    def logits(batch: Batch) -> Tensor:
+        return run_branch(branch, with_view(batch, *centre_view(batch["canvas"], data.branch))).pooled()
+
+    return predict(branch, logits, data, rows, team)
+
+
+def predict(
+    module: nn.Module, run: Callable[[Batch], Tensor], data: Batches, rows: np.ndarray, team: Team
+) -> Tensor:
+    """What `run` gets from the module for each row, on the CPU of every process."""
     size = 16 if team.device.type == "cpu" else 128
     requests = [Request.plain(np.array(part)) for part in batched(team.share(rows), size)]
-    branch.eval()
+    module.eval()
     parts = []
     with progress("predict", len(team.share(rows)), hidden=len(rows) < 2000 or not team.leads) as bar:
         for batch in data.stream(requests, team.device, team.size):
             with exact_inference(team.device):
-                view = centre_view(batch["canvas"], data.branch)
-                parts.append(run_branch(branch, with_view(batch, *view)).pooled())
+                parts.append(run(batch))
             bar.update(len(parts[-1]))
-    own = torch.cat(parts).cpu() if parts else torch.zeros(0, len(data.index.attributes))
-    return torch.cat(team.gather(own))
+    return torch.cat([part for own in team.gather([part.cpu() for part in parts]) for part in own])

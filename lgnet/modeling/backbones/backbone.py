@@ -25,10 +25,23 @@ class Backbone(nn.Module):
             design = _from_timm(branch, weights)
         self.normalise, self.layers, self.channels = design.normalise, design.layers, design.channels
         self._last_block, self._frozen_by_level, self._frozen = design.last_block, design.frozen, 0
+        self._earlier = {layer: stride for stride, (layer, _) in design.earlier.items()}
+        self.earlier_channels = {stride: channels for stride, (_, channels) in design.earlier.items()}
         self.train()
 
     def forward(self, pixels: Tensor) -> Tensor:
         return self.layers(self.normalise(pixels))
+
+    def with_earlier(self, pixels: Tensor) -> tuple[Tensor, dict[int, Tensor]]:
+        """The feature map, and by stride those of `earlier_channels`."""
+        if not self._earlier:
+            return self(pixels), {}
+        features, earlier = self.normalise(pixels), {}
+        for number, layer in enumerate(self.layers):
+            features = layer(features)
+            if number in self._earlier:
+                earlier[self._earlier[number]] = features
+        return features, earlier
 
     def split(self) -> tuple[nn.Module, nn.Module]:
         """The layers before the last block, and the rest."""

@@ -1,7 +1,7 @@
 """What every kind of backbone hands to `Backbone`, and the reading of weights files."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -55,20 +55,24 @@ class Design:
     channels: int
     frozen: dict[int, int]  # for each value of `freeze`, how many layers do not train
     last_block: int = 0  # the layer from which the roi head runs on each proposal; 0 if there is none
+    # For strides from 8 that are finer than the last: the layer that ends each, and its channels.
+    earlier: dict[int, tuple[int, int]] = field(default_factory=dict)
 
     @staticmethod
     @torch.no_grad()
     def of_cnn(normalise: Normalise, layers: nn.Sequential) -> "Design":
         """Finds each layer's stride by running the chain once."""
-        x, strides = torch.zeros(1, 3, PROBE, PROBE), []
-        for layer in layers.eval():
+        x, strides, ends = torch.zeros(1, 3, PROBE, PROBE), [], {}
+        for number, layer in enumerate(layers.eval()):
             x = layer(x)
             strides.append(nearest_stride(x))
+            ends[strides[-1]] = number, x.shape[1]
         last_block = max((number for number, layer in enumerate(layers) if _looks_around(layer)), default=0)
         frozen = {
             level: min(sum(stride <= level for stride in strides), last_block) for level in FREEZE_LEVELS
         }
-        return Design(normalise, layers, x.shape[1], frozen, last_block)
+        earlier = {stride: end for stride, end in ends.items() if 8 <= stride < strides[-1]}
+        return Design(normalise, layers, x.shape[1], frozen, last_block, earlier)
 
 
 def nearest_stride(features: Tensor) -> int:

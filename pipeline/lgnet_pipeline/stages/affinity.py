@@ -17,17 +17,16 @@ def run(workspace: Workspace) -> None:
 
 
 def build_affinity(job: Job, settings: Affinity) -> None:
-    """Stores (N, 2, C, D) affinities, and the (N, 2, C) global logits so that stage 2 needs no cams.h5."""
+    """Stores (N, 2, C, D) affinities, and repeats what else stage 2 needs of cams.h5."""
     proposals, cams = job.inputs["proposals"].open(), job.inputs["cams"].open()
-    usual = torch.tensor(cams.header.details["usual_boxes"])
+    guide, repeated = ("guides", ["logits", "visible"]) if "guides" in cams else ("boxes", ["logits"])
     with write_artefact(job.output, job.header) as writer, progress("affinity", len(cams)) as bar:
         writer.details = cams.header.details
         for start in range(0, len(cams), _BLOCK):
             rows = slice(start, start + _BLOCK)
             boxes = torch.from_numpy(proposals.read("boxes", rows))
             views = torch.stack([boxes, mirror(boxes)], dim=1).flatten(0, 1)
-            weights = affinity(
-                torch.from_numpy(cams.read("boxes", rows)).flatten(0, 1), views, settings, usual
-            )
-            writer.append(affinity=weights.unflatten(0, (-1, 2)).numpy(), logits=cams.read("logits", rows))
+            weights = affinity(torch.from_numpy(cams.read(guide, rows)).flatten(0, 1), views, settings)
+            writer.append(affinity=weights.half().unflatten(0, (-1, 2)).numpy())
+            writer.append(**{name: cams.read(name, rows) for name in repeated})
             bar.update(len(boxes))

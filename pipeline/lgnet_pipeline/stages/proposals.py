@@ -10,10 +10,10 @@ from lgnet.base.errors import LGNetError
 from lgnet.base.threads import cores
 from lgnet.store.hdf5 import ImageStore
 from lgnet.store.index import Index
+from lgnet.store.shards import Shards
 from lgnet.store.workspace import Job, Workspace
 from lgnet.vision.edgeboxes import Proposer, grid_boxes
 from lgnet_pipeline.dask_worker import propose_shard
-from lgnet_pipeline.shards import Shards
 from lgnet_pipeline.stages.index import ensure_index
 
 _SHARD_BYTES = 64_000_000

@@ -121,7 +121,7 @@ def _worst_errors(
         pixels = decode(images[row])
         with exact_inference(torch.device("cpu")):
             canvas = torch.from_numpy(resize(pixels, card.canvases["image"])[None])
-            boxes = scored.model.global_branch.locate(canvas, card.cams)[2][0].tolist()
+            boxes = scored.model.global_branch.locate(canvas, card.cams).boxes[0].tolist()
         image, encoded = Image.fromarray(pixels), io.BytesIO()
         scale = min(_THUMBNAIL[0] / image.width, _THUMBNAIL[1] / image.height)
         image = image.resize((max(1, round(image.width * scale)), max(1, round(image.height * scale))))

@@ -101,6 +101,7 @@ def _metrics(
         "left_out": int((index.splits != whole.splits).sum()),
         "seed": header.step.settings["seed"],
         "trained_on": header.step.settings[f"{header.kind}.train_on"],
+        "grounded_by": ties.source if (ties := models[-1].model.card.ties) else None,
         "local_share": header.details["training"].get("local_share"),
         "resamples": count,
         "resampled": "people" if (index.people >= 0).any() else "images",

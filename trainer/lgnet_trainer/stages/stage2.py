@@ -1,6 +1,7 @@
 """Stage 2: the local branch. The global branch is never run, only packed into the final model."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -39,7 +40,8 @@ def train(job: Job, settings: Settings, team: Team) -> None:
     seen = seen_by(settings.stage2, data.index) | Seen.of(source.header)
     data.index = data.index.apart_from(seen)
     torch.manual_seed(settings.seed + 1)
-    branch = new_branch(local_branch.LocalBranch, local, settings.stage2, data.index, source.path)
+    make = partial(local_branch.LocalBranch, local, len(data.index.attributes))
+    branch = new_branch(make, settings.stage2, data.index, source.path)
     task = branch_task("stage2", settings.stage2, data.rates(team.device))
     # Another seed than stage 1's, so that the branches see the images differently.
     logits, record = fit(branch, task, data, settings.seed + 2**31, job.work, team)
@@ -61,7 +63,6 @@ def train(job: Job, settings: Settings, team: Team) -> None:
         cams=as_made("cams", Cams),
         affinity=as_made("affinity", Affinity),
         proposals=as_made("proposals", Proposals),
-        usual_boxes=tuple(map(tuple, job.inputs["affinity"].header.details["usual_boxes"])),
         **decision_fields(data.index, settings.stage2),
     )
     model = network.LGNet(card, stage1.global_branch, branch, fusion)
@@ -75,4 +76,4 @@ def probabilities(
     assert model.local_branch
     data = Batches(inputs, model.local_branch.branch)
     local = predict_logits(place(model.local_branch, team.device), data, rows, team)
-    return model.fusion(data.global_logits(rows), local).numpy()
+    return model.fusion(data.global_logits(rows), local, data.visible(rows)).numpy()
