@@ -17,6 +17,8 @@ _COMMANDS = {
     "paper-memory": ("training_step", "paper_memory"),
     "baseline": ("strong_baseline", "main"),
     "pa100k-2k": ("subset", "main"),
+    "in-view": ("in_view", "main"),
+    "box-sheet": ("box_sheet", "main"),
     "splits": ("drawn_splits", "main"),
     **{name: (name, "main") for name in ("compare", "epochs", "proposals", "prediction", "scale", "storage")},
 }

@@ -22,7 +22,8 @@ def cells(texts: list[str]) -> np.ndarray:
 @click.command(help=__doc__)
 @click.argument("source", type=click.Path(exists=True, file_okay=False, path_type=Path))
 @click.argument("output", type=click.Path(file_okay=False, path_type=Path))
-def main(source: Path, output: Path) -> None:
+@click.option("--train", type=click.IntRange(2), help="Keep only this many training images, drawn at random.")
+def main(source: Path, output: Path, train: int | None) -> None:
     if output.exists() and any(output.iterdir()):
         raise click.UsageError(f"{output} is not empty.")
     whole = read_dataset("pa100k", source, Dataset())
@@ -38,9 +39,11 @@ def main(source: Path, output: Path) -> None:
     content = {"attributes": cells(whole.attributes)}
     for split in SPLITS:
         names = [name for name in splits if splits[name] == split]
+        if split == "train" and train:
+            names = sorted(np.random.default_rng(0).permutation(names)[:train].tolist())
         content[f"{split}_images_name"] = cells(names)
         content[f"{split}_label"] = whole.labels[[rows[name] for name in names]]
         for name in names:
             shutil.copyfile(source / whole.images[rows[name]], output / "data" / name)
     scipy.io.savemat(output / "annotation.mat", content)
-    click.echo(f"Wrote {len(splits):,} images and their labels to {output}")
+    click.echo(f"Wrote {len(list(output.glob('data/*'))):,} images and their labels to {output}")

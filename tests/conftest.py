@@ -47,6 +47,23 @@ def workspace(finished, tmp_path):
 
 
 @pytest.fixture(scope="session")
+def siglip(tmp_path_factory):
+    """The weights file of a tiny, untrained SigLIP, with the files that belong beside it."""
+    import tokenizers
+    import torch
+    import transformers
+
+    folder = tmp_path_factory.mktemp("siglip")
+    sizes = {"hidden_size": 128, "intermediate_size": 32, "num_hidden_layers": 1, "num_attention_heads": 1}
+    config = transformers.SiglipConfig(text_config=sizes | {"vocab_size": 256}, vision_config=sizes)
+    torch.manual_seed(0)
+    transformers.SiglipModel(config).save_pretrained(folder)
+    letters = {chr(number): number for number in range(256)}
+    tokenizers.Tokenizer(tokenizers.models.BPE(letters, [])).save(str(folder / "tokenizer.json"))
+    return folder / "model.safetensors"
+
+
+@pytest.fixture(scope="session")
 def real_data():
     """Returns a file or folder of real data, from the folder that LGNET_TEST_DATA names, or skips."""
 

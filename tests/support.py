@@ -24,6 +24,7 @@ PROGRAMS = {"lgnet": lgnet_cli.main, "lgnet-pipeline": pipeline_cli.main, "lgnet
 STAGES = [
     ("lgnet-pipeline", "index"),
     ("lgnet-pipeline", "proposals"),
+    ("lgnet-train", "maps"),
     ("lgnet-train", "stage1"),
     ("lgnet-pipeline", "cams"),
     ("lgnet-pipeline", "affinity"),
@@ -108,6 +109,13 @@ def make_workspace(folder, count=48, name="{}.png", attributes=demo.ATTRIBUTES):
         rows.append([image, split, *(int(key in boxes) for key in demo.ATTRIBUTES), load])
     write_csv(folder / "raw" / "labels.csv", rows)
     (folder / "params.yaml").write_text(SMALL_PARAMS)
+    return folder
+
+
+def ground(folder, weights, more=""):
+    """Turns grounding on in a workspace of `make_workspace`."""
+    with (folder / "params.yaml").open("a") as file:
+        file.write(f"grounding: {{enabled: true, weights: '{weights}', {more}}}\n")
     return folder
 
 

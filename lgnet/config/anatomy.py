@@ -1,6 +1,6 @@
 """What grounding knows about a person: the parts that get a map, and the places that attributes lie in."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 # Each part's map is found by the mean of its phrases.
 BODY = {
@@ -40,8 +40,8 @@ ZONES = {"person": (0, 1), "head": (0, 0.16), "torso": (0.16, 0.5), "legs": (0.5
 class Place:
     zone: str  # it is visible when this is
     shows: dict[str, float]  # its box goes round the weighted sum of these parts' maps
-    around: tuple[str, ...] = field(default=())  # where else to look: a bare head says that there is no hat
-    tighter: float = 0.1  # added to `cams.threshold`
+    around: tuple[str, ...] = ()  # where else to look: a bare head says that there is no hat
+    tighter: float = 0  # added to `cams.threshold`
     single: bool = False  # one object, so the box takes only the peak's region
 
 
@@ -51,24 +51,26 @@ def _equally(*parts: str) -> dict[str, float]:
 
 _LOWER = ("trousers", "shorts", "skirt", "dress", "legs")
 
+# Parts that are easily taken for each other lend each other some weight.
 PLACES = {
-    "person": Place("person", _equally(*BODY)),
-    "head": Place("head", _equally("hat", "hair", "face", "glasses"), single=True),
-    "hat": Place("head", {"hat": 1}, ("hair",), single=True),
-    "hair": Place("head", {"hair": 1}, ("hat",), single=True),
-    "face": Place("head", _equally("face", "glasses"), single=True),
+    "person": Place("person", _equally(*BODY), (), 0.15),
+    "head": Place("head", _equally("hat", "hair", "face", "glasses"), (), 0.1, single=True),
+    "hat": Place("head", {"hat": 1, "hair": 0.3}, (), 0.15, single=True),
+    "hair": Place("head", {"hair": 1, "hat": 0.3}, (), 0.1, single=True),
+    "face": Place("head", _equally("face", "glasses"), (), 0.15, single=True),
     "glasses": Place("head", {"glasses": 1}, ("face",), 0.3, single=True),
-    "neck": Place("torso", {"scarf": 1}, ("face", "shirt"), single=True),
+    "neck": Place("torso", {"scarf": 1}, ("face", "shirt"), 0.15, single=True),
     "top": Place("torso", _equally("shirt", "coat"), ("dress",)),
-    "coat": Place("torso", _equally("shirt", "coat"), ("dress",)),
+    "coat": Place("torso", {"coat": 1, "dress": 1, "shirt": 0.5}),
     "sleeves": Place("torso", _equally("shirt", "coat"), ("arm",)),
-    "hands": Place("torso", {"arm": 1}),
+    "hands": Place("torso", {"arm": 1}, (), 0.1),
     "bottom": Place("legs", _equally("trousers", "shorts", "skirt"), _LOWER),
-    "trousers": Place("legs", {"trousers": 1}, _LOWER),
-    "shorts": Place("legs", {"shorts": 1}, _LOWER),
-    "skirt": Place("legs", _equally("skirt", "dress"), _LOWER),
+    "trousers": Place("legs", {"trousers": 1, "shorts": 0.5, "legs": 0.5}, _LOWER),
+    "shorts": Place("legs", {"shorts": 1, "skirt": 0.5}, _LOWER, 0.05),
+    "skirt": Place("legs", {"skirt": 1, "dress": 1, "shorts": 0.5}, _LOWER, 0.05),
     "shoes": Place("feet", _equally("shoes", "boots")),
-    "bag": Place("person", _equally("bag", "backpack"), ("arm",), single=True),
-    "backpack": Place("person", _equally("bag", "backpack"), single=True),
-    "held": Place("person", _equally("object", "bag"), ("arm",), single=True),
+    "boots": Place("feet", {"boots": 1, "shoes": 0.3}, (), 0.05),
+    "bag": Place("person", {"bag": 1, "backpack": 0.5}, ("arm",), 0.08, single=True),
+    "backpack": Place("person", {"backpack": 1, "bag": 0.5}, (), 0.08, single=True),
+    "held": Place("person", _equally("object", "bag"), ("arm",), 0.1, single=True),
 }

@@ -42,9 +42,10 @@ _ACCURATE = {
     "backbone": "vit_small_patch14_dinov2.lvd142m",
     "size": (224, 112),
     "stride": 16,
-    "pooling": "attention",
     "ema": 0.2,
     "batch": 16,
+    "effort": 11,
+    "freeze": 4,
     "lr": 5e-5,
     "head_lr": 40,
 }
@@ -53,7 +54,7 @@ _UNGROUNDED = {"enabled": False}
 
 PRESETS: dict[str, dict[str, dict[str, Any]]] = {
     "fast": {},
-    "accurate": {"affinity": {"power": 1}, "stage2": _ACCURATE},
+    "accurate": {"stage1": _ACCURATE, "stage2": _ACCURATE | {"weights": "imagenet"}},
     "paper": {
         "proposals": {"size": (256, 256), "min_area": 1000 / 256**2, "step": 0.65},
         "grounding": _UNGROUNDED,

@@ -30,7 +30,7 @@ def test_every_backbone_has_its_stride_and_a_linear_head(name, stride, dilation)
     canvas = torch.randint(0, 256, (2, 128, 64, 3), dtype=torch.uint8)
     with torch.no_grad():
         branch.linear.bias.zero_()
-        _, maps, _ = branch.locate(canvas, settings.Cams())
+        maps = branch.locate(canvas, settings.Cams()).maps
         assert maps.shape == (2, 3, 128 // stride, 64 // stride)
         spread = maps.std((2, 3)).min()  # random networks give tiny values, so the tolerance follows them
         assert spread > 0

@@ -23,7 +23,6 @@ from support import REPOSITORY, python_command, run, run_stages, shell
             "stage2.weights=random",
             "stage2.pooling=attention",
             "stage2.loss=parts",
-            "affinity.usual=0.5",
             "affinity.power=4",
         ],
     ],

@@ -42,7 +42,7 @@ def test_hdf5_layout(finished, kind):
     with h5py.File(finished / f"data/own/{kind}.h5", locking=False) as file:
         assert {name: array.dtype.name for name, array in file.items()} == ARRAYS[kind] | {"header": "uint8"}
         header = json.loads(np.asarray(file["header"]).tobytes())
-        assert (file.attrs["format_version"], header["format_version"], header["kind"]) == (3, 3, kind)
+        assert (file.attrs["format_version"], header["format_version"], header["kind"]) == (4, 4, kind)
     assert set(header["lineage"][kind]) == {"algorithm", "settings", "overridden", "recipe", "fingerprint"}
 
 
@@ -61,8 +61,8 @@ def test_model_layout(finished):
         card = json.loads(file.metadata()["lgnet"])["details"]["card"]
     assert (
         " ".join(card)
-        == "kind attributes groups thresholds global_branch local_branch cams affinity proposals usual_boxes "
-        "likeliest_in_group unlearnt"
+        == "kind attributes groups thresholds global_branch local_branch cams affinity proposals ties "
+        "usual_share usual_boxes likeliest_in_group unlearnt"
     )
 
 
@@ -120,5 +120,5 @@ def test_the_default_backbones_layers_keep_their_names():
 def test_a_released_card_owes_nothing_to_the_settings_defaults(released):
     for name, kind in (("stage1", "stage1"), ("model", "lgnet")):
         card = load_model(released / f"{name}.safetensors").card
-        assert (card.kind, card.affinity.power, card.affinity.usual) == (kind, 1, 0)
+        assert (card.kind, card.affinity.power, card.usual_share) == (kind, 1, 0)
     assert settings.Affinity().power != 1

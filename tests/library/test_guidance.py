@@ -7,7 +7,7 @@ from torchvision.ops import roi_align as reference_roi_align
 
 from lgnet.config.settings import Affinity, Cams
 from lgnet.modeling.boxes import from_window, into_window, iou, mirror
-from lgnet.modeling.guidance import activation_boxes, affinity, usual_boxes
+from lgnet.modeling.guidance import activation_boxes, affinity, region_boxes
 from lgnet.modeling.regions import roi_align, weight_maps
 
 MAP = torch.tensor(
@@ -78,31 +78,39 @@ def test_affinity_on_paper(measure, first):
     proposals = torch.tensor([[[0, 0, 1, 1], [0, 0, 2, 2], [0, 0, 0, 0.0]]]) / 4
     boxes = torch.tensor([[[0, 0, 1, 1], [3, 3, 4, 4.0]]]) / 4
     expected = torch.tensor([[first, [0.5, 0.5, 0]]])  # the second box overlaps nothing
-    assert_close(affinity(boxes, proposals, Affinity(measure, power=1, usual=0)), expected.half())
+    assert_close(affinity(boxes, proposals, Affinity(measure, power=1)), expected)
 
 
-def test_affinity_with_a_power_and_a_usual_box():
+def test_affinity_with_a_power():
     proposals = torch.tensor([[[0, 0, 1, 1], [0, 0, 2, 1], [3, 3, 4, 4.0]]]) / 4
-    found = affinity(proposals[:, :1], proposals, Affinity(power=2, usual=0.75), proposals[0, 2:])
-    assert_close(found, torch.tensor([[[0.2, 0.05, 0.75]]]).half())
+    assert_close(affinity(proposals[:, :1], proposals, Affinity(power=2)), torch.tensor([[[0.8, 0.2, 0]]]))
 
 
-def test_the_usual_box_is_where_this_map_varies_and_the_others_do_not():
-    maps = torch.randn(400, 6, 8, 4, generator=torch.Generator().manual_seed(0)) / 10
-    maps[..., 3:5, 1:3] *= 6  # all vary most here
-    maps[:, 0, 0, 1:3] *= 5
-    maps[:, 1, 7, :2] *= 5
-    maps[:, 1, 0] += 9  # a peak that every image has says nothing
-    boxes = usual_boxes(maps)[:2] * torch.tensor([4, 8, 4, 8])
-    assert_close(boxes, torch.tensor([[1.0, 0, 3, 1], [0, 7, 2, 8]]), atol=0.5, rtol=0)
+def test_affinity_with_a_map_on_paper():
+    guide = torch.tensor([[[[1, 0], [0, 0.5]]]])
+    proposals = torch.tensor([[[0, 0, 1, 1], [1, 1, 2, 2], [0, 0, 2, 2], [0, 0, 0, 0.0]]]) / 2
+    soft_iou = torch.tensor([1 / 1.5, 0.5 / 2, 1.5 / 4, 0])
+    assert_close(affinity(guide, proposals, Affinity(power=1))[0, 0], soft_iou / soft_iou.sum())
 
 
-def test_one_image_gives_the_whole_map_as_the_usual_box():
-    assert usual_boxes(torch.randn(1, 2, 4, 3)).tolist() == [[0, 0, 1, 1]] * 2
+@pytest.mark.parametrize("measure", ["iou", "overlap", "uniform"])
+def test_a_map_that_is_a_box_weighs_as_that_box(measure):
+    torch.manual_seed(0)
+    proposals, guide = torch.rand(1, 30, 2, 2).sort(2).values.flatten(2), torch.zeros(1, 1, 8, 4)
+    guide[..., 2:5, 1:3] = 1
+    box = torch.tensor([[[1 / 4, 2 / 8, 3 / 4, 5 / 8]]])
+    assert_close(affinity(guide, proposals, Affinity(measure)), affinity(box, proposals, Affinity(measure)))
+
+
+def test_a_pair_gets_one_box_round_both_and_a_single_thing_its_own():
+    maps = torch.tensor([1, 0, 0, 0.8]).expand(1, 3, 1, 4)
+    thresholds, single = torch.tensor([0.5, 0.5, 0.9]), torch.tensor([True, False, False])
+    boxes = region_boxes(maps, thresholds[:, None, None], single[:, None, None], subcell=False)
+    assert boxes[0, :, 2].tolist() == [0.25, 1, 0.25]
 
 
 def test_affinity_without_proposals_is_zero():
-    assert not affinity(torch.tensor([[[0, 0, 1, 1.0]]]), torch.zeros(1, 3, 4), Affinity(usual=0)).any()
+    assert not affinity(torch.tensor([[[0, 0, 1, 1.0]]]), torch.zeros(1, 3, 4), Affinity()).any()
 
 
 def test_windows_move_clip_and_mask():

@@ -7,6 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from lgnet.config.anatomy import BODY
 from lgnet.config.settings import Branch, Stage1
 from lgnet.modeling.grounded_branch import GroundedBranch, Sights
 from lgnet.modeling.local_branch import Parts
@@ -16,8 +17,10 @@ from lgnet_trainer.batches import Batch, Batches, Request
 from lgnet_trainer.odd_crops import in_view, odd_crops
 from lgnet_trainer.task import Task
 
+_MARGIN = 0.5  # in logits
+_SHARP = 3
 _ODD = 4  # one odd crop for this many labelled ones
-_MAPS, _FEATURES, _ZONES = 30, 100, 3  # the losses' weights, where the labels' is 1
+_MAPS, _WHERE, _FEATURES, _ZONES = 30, 3, 100, 3  # the losses' weights, where the labels' is 1
 
 
 class MappedBatches(Batches):
@@ -67,26 +70,36 @@ def grounded_task(labelled: Task, settings: Stage1) -> Task:
         def like(name: str, found: Tensor) -> Tensor:
             return F.interpolate(found.float(), batch[name].shape[2:], mode="bilinear")
 
-        maps = F.cross_entropy(like("maps", sights.maps), batch["maps"], reduction="none").mean((1, 2))
+        shares = like("maps", sights.maps).log_softmax(1)
+        maps, where = -(shares * batch["maps"]).sum(1).mean((1, 2)), _misplacement(shares, batch["maps"])
         features = (like("features", sights.features) - batch["features"]).square().mean((1, 2, 3))
         zones = F.binary_cross_entropy_with_logits(sights.zones.float(), batch["zones"], reduction="none")
         labels = labelled.loss(Parts(sights.parts.logits[:count], sights.parts.weights[:count]), batch)
-        taught = (_MAPS * maps + _FEATURES * features) @ mapped / mapped.sum()
+        taught = (_MAPS * maps + _WHERE * where + _FEATURES * features) @ mapped / mapped.sum()
         return labels + taught + _ZONES * zones.sum(1).mean()
 
     return replace(labelled, augment=augment, loss=loss)
 
 
-@torch.no_grad()
-def trust_labelled_crops(branch: GroundedBranch, zones: Tensor, labels: np.ndarray) -> None:
-    """Raises each zone's logit until it refuses few of the validation crops that have a label there.
+def _misplacement(log_shares: Tensor, maps: Tensor) -> Tensor:
+    """(B,) how badly each part's map matches in shape alone, so that a small part counts like a large one."""
+    log_shares, maps = (planes[:, : len(BODY)].flatten(2) for planes in (log_shares, maps))
+    wanted = F.normalize(maps**_SHARP, p=1, dim=2)
+    return -((wanted * (_SHARP * log_shares).log_softmax(2)).sum(2) * maps.amax(2)).sum(1)
 
-    `zones` are their (N, Z) logits. This protects datasets that are too small or too unusual to learn from.
+
+@torch.no_grad()
+def calibrate_zones(branch: GroundedBranch, zones: Tensor, labels: np.ndarray) -> None:
+    """Shifts each zone's logit by the (N, Z) logits of the validation crops, which all show a person.
+
+    No zone may hide more than a few of the crops that have a label there, however little training taught it.
     """
     bias = branch.mapper.zones.bias
     assert bias is not None
-    for zone, logits in enumerate(zones.T):
-        needed = torch.from_numpy(labels == 1)[:, branch.zone.cpu() == zone].any(1) | (zone == 0)
+    # Real empty scenes are harder than those of training, so the bar for a person is set well above these.
+    lowest = zones[:, 0].quantile(0.01, interpolation="lower").item()
+    bias[0] -= min(0.55 * lowest, lowest - _MARGIN)
+    for zone in range(1, zones.shape[1]):
+        needed = torch.from_numpy(labels == 1)[:, branch.zone.cpu() == zone].any(1)
         if needed.any():
-            lowest = logits[needed].quantile(0.03 if zone else 0.01, interpolation="lower")
-            bias[zone] += max(0, 0.5 - lowest.item())
+            bias[zone] += max(0, _MARGIN - zones[needed, zone].quantile(0.03, interpolation="lower").item())

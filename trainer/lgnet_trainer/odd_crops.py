@@ -10,6 +10,7 @@ from lgnet.config.anatomy import BODY, ZONES
 from lgnet_trainer.augment import between, points, sample
 
 _EMPTY, _CUT = 0.25, 0.35  # shares of the crops; the rest are loose
+_CLUTTER = 0.6  # share of the bands whose patch may show some of the person: real streets are not plain
 _PATCH = (6, 4)  # cells of the part maps that a backdrop is made from
 
 
@@ -19,7 +20,7 @@ def odd_crops(canvas: Tensor, maps: Tensor, features: Tensor, size: tuple[int, i
     cut = kind > 1 - _CUT
     window = torch.where(cut[:, None], _cut_window(canvas), _loose_window(canvas))
     there = (kind >= _EMPTY).float()[:, None]
-    scenery, other_scenery, divide = _Backdrop(maps), _Backdrop(maps), _Divide(canvas)
+    scenery, other_scenery, divide = _Backdrop(maps, 0), _Backdrop(maps, _CLUTTER), _Divide(canvas)
 
     def compose(planes: Tensor, shape: tuple[int, ...]) -> Tensor:
         at = points(window, shape)
@@ -68,12 +69,13 @@ def _frame(batch: Tensor, shape: tuple[int, ...]) -> Tensor:
 class _Backdrop:
     """A patch of each image without the person, turned, enlarged and mirrored again and again."""
 
-    def __init__(self, maps: Tensor) -> None:
+    def __init__(self, maps: Tensor, clutter: float) -> None:
         free = F.avg_pool2d(maps[:, len(BODY) :].sum(1, keepdim=True), _PATCH, 1)
+        free = free * (between(0, 1, maps) >= clutter).view(-1, 1, 1, 1)
         chosen = (free + 0.1 * torch.rand_like(free)).flatten(1).argmax(1)
         self._start = torch.stack([chosen % free.shape[3], chosen // free.shape[3]], 1)[:, None, None]
         self._cells = maps.shape[:1:-1]
-        angle, repeats = between(0, 2 * math.pi, maps), between(-0.7, 1.3, maps).exp()
+        angle, repeats = between(0, 2 * math.pi, maps), between(-0.3, 1.8, maps).exp()
         cos, sin = repeats * angle.cos(), repeats * angle.sin()
         self._turn = torch.stack([cos, sin, -sin, cos], 1).view(-1, 1, 2, 2)
 

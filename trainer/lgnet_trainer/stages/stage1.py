@@ -14,7 +14,7 @@ from lgnet.store.card import ModelCard, Ties
 from lgnet.store.workspace import Job, Source, Workspace
 from lgnet_trainer.batches import Batches
 from lgnet_trainer.calibration import calibrate, decision_fields
-from lgnet_trainer.grounded import MappedBatches, grounded_task, trust_labelled_crops
+from lgnet_trainer.grounded import MappedBatches, calibrate_zones, grounded_task
 from lgnet_trainer.loop import fit
 from lgnet_trainer.stages import maps
 from lgnet_trainer.start import new_branch, part_of, seen_by
@@ -58,7 +58,7 @@ def train(job: Job, settings: Settings, team: Team) -> None:
         zones = predict(
             branch, lambda batch: branch(centre_view(batch["canvas"], network)[0]).zones, data, val, team
         )
-        trust_labelled_crops(branch, zones, index.labels[val])
+        calibrate_zones(branch, zones, index.labels[val])
     if team.leads:
         fusion, thresholds, _ = calibrate(index, logits, None, settings.stage1)
         decisions = decision_fields(index, settings.stage1)
