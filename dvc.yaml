@@ -29,6 +29,16 @@ stages:
       - data/${key}/images.h5
       outs:
       - data/${key}/proposals.h5
+  maps:
+    foreach: ${datasets}
+    do:
+      cmd: lgnet-train maps --dataset ${key}
+      deps:
+      - data/.watched/${key}/maps.json
+      - data/${key}/images.h5
+      - data/${key}/index.h5
+      outs:
+      - data/${key}/maps.h5
   stage1:
     foreach: ${datasets}
     do:
@@ -37,6 +47,7 @@ stages:
       - data/.watched/${key}/stage1.json
       - data/${key}/images.h5
       - data/${key}/index.h5
+      - data/${key}/maps.h5
       outs:
       - data/${key}/stage1.safetensors:
           persist: true
@@ -84,6 +95,7 @@ stages:
       - data/${key}/images.h5
       - data/${key}/index.h5
       - data/${key}/proposals.h5
+      - data/${key}/maps.h5
       - data/${key}/stage1.safetensors
       - data/${key}/affinity.h5
       - data/${key}/model.safetensors

@@ -22,8 +22,14 @@ proposals:
   step:
   forest:
 
+grounding:
+  enabled:  # Learn from SigLIP 2 where hats, bags and other parts are.
+  places:  # Where attributes lie, as in [[lanyard, neck]].
+  weights:
+  crops:
+
 stage1:
-  weights:  # The start: imagenet, random, stage1, or a file with backbone weights or a model.
+  weights:  # The start: imagenet, random, or a file with backbone weights or a model.
   epochs:  # 0 derives the number from `effort` and the dataset's size.
   backbone:
   size:
@@ -57,11 +63,10 @@ cams:
 affinity:
   measure:
   power:
-  usual:
 
 stage2:
   backbone:  # A timm CNN, ViT or Swin; bninception.
-  weights:  # The start: imagenet, random, stage1, or a file with backbone weights or a model.
+  weights:  # As stage1.weights, or stage1. auto is stage1 if that is grounded and alike, else imagenet.
   epochs:  # 0 derives the number from `effort` and the dataset's size.
   f1_weight:  # Fitted thresholds maximise mA + this x F1.
   size:

@@ -70,7 +70,7 @@ PLACES = {
     "skirt": Place("legs", {"skirt": 1, "dress": 1, "shorts": 0.5}, _LOWER, 0.05),
     "shoes": Place("feet", _equally("shoes", "boots")),
     "boots": Place("feet", {"boots": 1, "shoes": 0.3}, (), 0.05),
-    "bag": Place("person", {"bag": 1, "backpack": 0.5}, ("arm",), 0.08, single=True),
-    "backpack": Place("person", {"backpack": 1, "bag": 0.5}, (), 0.08, single=True),
+    "bag": Place("person", {"bag": 1, "backpack": 0.5}, ("arm",), 0.13, single=True),
+    "backpack": Place("person", {"backpack": 1, "bag": 0.5}, (), 0.13, single=True),
     "held": Place("person", _equally("object", "bag"), ("arm",), 0.1, single=True),
 }

@@ -8,7 +8,10 @@ _DEMO = {
     "size": (128, 64),
     "stride": 16,
     "epochs": 10,
+    "batch": 32,
     "lr": 1e-2,
+    "head_lr": 5,
+    "freeze": 4,
     "dropout": 0,
     "shift": 6,
     "zoom": 0,
@@ -43,8 +46,7 @@ _ACCURATE = {
     "size": (224, 112),
     "stride": 16,
     "ema": 0.2,
-    "batch": 16,
-    "effort": 11,
+    "effort": 10,
     "freeze": 4,
     "lr": 5e-5,
     "head_lr": 40,
@@ -54,7 +56,7 @@ _UNGROUNDED = {"enabled": False}
 
 PRESETS: dict[str, dict[str, dict[str, Any]]] = {
     "fast": {},
-    "accurate": {"stage1": _ACCURATE, "stage2": _ACCURATE | {"weights": "imagenet"}},
+    "accurate": {"stage1": _ACCURATE, "stage2": _ACCURATE | {"weights": "imagenet", "pooling": "attention"}},
     "paper": {
         "proposals": {"size": (256, 256), "min_area": 1000 / 256**2, "step": 0.65},
         "grounding": _UNGROUNDED,

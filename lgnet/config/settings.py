@@ -123,17 +123,17 @@ class LocalBranch(Branch):
 @dataclass(frozen=True)
 class Training:
     weights: str = setting(
-        "imagenet", "The start: imagenet, random, stage1, or a file with backbone weights or a model."
+        "imagenet", "The start: imagenet, random, or a file with backbone weights or a model."
     )
     train_on: Literal["train", "train+val"] = setting(
         "train", "train+val leaves nothing to choose by, so it keeps the last epoch and plain thresholds."
     )
     epochs: int = setting(0, "0 derives the number from `effort` and the dataset's size.", 0, 1000)
-    effort: float = setting(13.5, "Epochs for 1,000 training images. Larger sets take fewer.", 0.1, 1000)
-    batch: int = setting(32, "Images per step, over all processes.", 2, 4096)
+    effort: float = setting(24, "Epochs for 1,000 training images. Larger sets take fewer.", 0.1, 1000)
+    batch: int = setting(16, "Images per step, over all processes.", 2, 4096)
     optimiser: Literal["adamw", "sgd"] = setting("adamw", "sgd has momentum 0.9.")
-    lr: float = setting(2e-3, "The backbone's highest learning rate.", 1e-8, 10)
-    head_lr: float = setting(5, "The linear layers' learning rate, as a multiple of lr.", 0.01, 100)
+    lr: float = setting(1e-3, "The backbone's highest learning rate.", 1e-8, 10)
+    head_lr: float = setting(10, "The linear layers' learning rate, as a multiple of lr.", 0.01, 100)
     weight_decay: float = setting(0.05, "Weight decay of the weight matrices.", 0, 1)
     schedule: Literal["cosine", "step"] = setting(
         "cosine", "Warm-up and cosine, or a tenth after 40% and 80% of the steps."
@@ -144,7 +144,7 @@ class Training:
     zoom: float = setting(0.1, "The largest random change of scale.", 0, 0.5)
     lighting: float = setting(0.2, "The largest random change of brightness.", 0, 0.9)
     erase: float = setting(0.5, "Share of images with a random rectangle erased.", 0, 1)
-    loss: Loss = setting("own", "Train on the pooled logit, on each part's, or on global + local.")
+    loss: Loss = setting("parts", "Train on the pooled logit, on each part's, or on global + local.")
     thresholds: Literal["fitted", "plain"] = setting(
         "fitted", "fitted calibrates on validation data; plain cuts the raw sigmoid at 0.5."
     )
@@ -158,13 +158,17 @@ class Training:
 
 @dataclass(frozen=True)
 class Stage1(Training, Branch):
-    loss: Loss = other_default(Training, "loss", "parts")
+    freeze: Literal[0, 2, 4, 8, 16] = other_default(Training, "freeze", 2)
+    erase: float = other_default(Training, "erase", 0)
 
 
 @dataclass(frozen=True)
 class Stage2(Training, LocalBranch):
+    weights: str = setting(
+        "auto", "As stage1.weights, or stage1. auto is stage1 if that is grounded and alike, else imagenet."
+    )
+    effort: float = other_default(Training, "effort", 11)
     shift: float = other_default(Training, "shift", 10)
-    loss: Loss = other_default(Training, "loss", "parts")
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from lgnet.config.settings import Settings
 
 PIPELINE, TRAINER = "lgnet-pipeline", "lgnet-train"
 PACKAGES = {PIPELINE: "lgnet_pipeline", TRAINER: "lgnet_trainer"}
-NAMED_WEIGHTS = ("imagenet", "random", "stage1")
+NAMED_WEIGHTS = ("auto", "imagenet", "random", "stage1")
 ABSENT = "an absent file"
 OWN_MODEL = "this dataset's own model"
 

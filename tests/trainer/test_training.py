@@ -19,7 +19,7 @@ from lgnet_trainer import loop, steps, task
 from lgnet_trainer.batches import Batches
 from lgnet_trainer.report import published
 from lgnet_trainer.team import Team
-from support import ENVIRONMENT, make_workspace, python_command, run, run_stages, shell
+from support import ENVIRONMENT, ground, make_workspace, python_command, run, run_stages, shell
 
 MODEL, STAGE1 = "data/own/model.safetensors", "data/own/stage1.safetensors"
 
@@ -257,14 +257,15 @@ def test_a_model_trained_on_a_gpu_predicts_alike_on_both_devices(workspace, head
 
 
 @pytest.mark.parametrize("preset", ["fast", "accurate"])
-def test_the_real_presets_train_and_predict(tmp_path, preset):
+def test_the_real_presets_train_and_predict(tmp_path, siglip, preset):
     """From random weights, as tests download nothing."""
     make_workspace(tmp_path, count=16)
     (tmp_path / "params.yaml").write_text(
         f"datasets: {{own: {{root: raw}}}}\npreset: {preset}\nevaluate: {{resamples: 20}}\n"
         "stage1: {weights: random, epochs: 1}\nstage2: {weights: random, epochs: 5, thresholds: plain,"
-        " lr: 2e-4, shift: 0, zoom: 0, erase: 0, dropout: 0}"
+        " lr: 2e-4, shift: 0, zoom: 0, erase: 0, dropout: 0}\n"
     )
+    ground(tmp_path, siglip)
     run_stages(tmp_path)
     history = read_model_header(tmp_path / MODEL).details["training"]["history"]
     assert history[-1]["train_loss"] < history[0]["train_loss"]

@@ -18,7 +18,7 @@ from lgnet_trainer.odd_crops import in_view, odd_crops
 from lgnet_trainer.task import Task
 
 _MARGIN = 0.5  # in logits
-_SHARP = 3
+_SHARP = 3  # a map's power whose shape counts: it leaves little of the floor that every map has
 _ODD = 4  # one odd crop for this many labelled ones
 _MAPS, _WHERE, _FEATURES, _ZONES = 30, 3, 100, 3  # the losses' weights, where the labels' is 1
 

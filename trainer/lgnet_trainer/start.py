@@ -38,8 +38,8 @@ def seen_by(settings: Training, index: Index) -> Seen:
 
 def new_branch(make: Callable[[str], B], settings: Training, index: Index, stage1: Path | None) -> B:
     """`make` builds the branch round a backbone with the given weights."""
-    if settings.weights == "stage1" and stage1 is None:
-        raise LGNetError("stage1.weights cannot be stage1. Use imagenet, random or a file.")
+    if settings.weights in ("auto", "stage1") and stage1 is None:
+        raise LGNetError(f"stage1.weights cannot be {settings.weights}. Use imagenet, random or a file.")
     donor = stage1 if stage1 and settings.weights == "stage1" else Path(settings.weights)
     from_model = is_model_file(donor)
     branch = make("random" if from_model else settings.weights)

@@ -41,7 +41,11 @@ def train(job: Job, settings: Settings, team: Team) -> None:
     data.index = data.index.apart_from(seen)
     torch.manual_seed(settings.seed + 1)
     make = partial(local_branch.LocalBranch, local, len(data.index.attributes))
-    branch = new_branch(make, settings.stage2, data.index, source.path)
+    start = settings.stage2
+    if start.weights == "auto":  # what stage 1 has learnt from SigLIP 2 is worth more than a fresh view
+        alike = stage1.card.ties and stage1.card.global_branch.backbone == local.backbone
+        start = replace(start, weights="stage1" if alike else "imagenet")
+    branch = new_branch(make, start, data.index, source.path)
     task = branch_task("stage2", settings.stage2, data.rates(team.device))
     # Another seed than stage 1's, so that the branches see the images differently.
     logits, record = fit(branch, task, data, settings.seed + 2**31, job.work, team)
