@@ -1,4 +1,4 @@
-"""A whole epoch of each stage, and cams, through their commands, against the bare model on tensors."""
+"""A whole epoch of each stage, and cams, through their commands, against the bare model. No grounding."""
 
 import tempfile
 from pathlib import Path
@@ -46,6 +46,7 @@ def main(folder: Path, device: str, weights: str, images: int, batch: int, compi
         "stage2": bare_step(lambda: local(*arguments).pooled(), optimiser, second["labels"]),
     }
     options = ["--dataset=own", "--force", "--set=proposals.source=grid"]  # a grid needs no Dask
+    options.append("--set=grounding.enabled=false")  # the bare stage 1 is a plain classifier
     options += [
         f"--set={stage}.{setting}"
         for stage in ("stage1", "stage2")

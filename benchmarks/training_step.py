@@ -27,7 +27,7 @@ from lgnet_trainer.task import branch_task
 from timing import race, show, weights_option
 
 ATTRIBUTES, PROPOSALS = 26, 100
-STEP_RUNS = (("fast", 32, 15), ("paper", 4, 5))  # preset, batch and rounds
+STEP_RUNS = (("fast", 16, 15), ("paper", 4, 5))  # preset, batch and rounds
 BFLOAT16_RUN = (16, 10)
 
 

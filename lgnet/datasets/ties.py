@@ -53,6 +53,10 @@ def words_of(name: str) -> list[str]:
 def tie_by_words(attributes: Sequence[str], declared: Sequence[Sequence[str]]) -> list[str | None]:
     """Each attribute's place, or None for a name without a known word. `declared` has the last say."""
     places = [_by_words(name) for name in attributes]
+    # `ppe=none` lies where `ppe=helmet` does.
+    columns = [name.partition("=")[0] for name in attributes]
+    fellows = {column: place for column, place in zip(columns, places, strict=True) if place}
+    places = [place or fellows.get(column) for column, place in zip(columns, places, strict=True)]
     for pattern, place in declared:
         if place.casefold() not in PLACES:
             raise LGNetError(

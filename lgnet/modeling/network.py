@@ -91,7 +91,11 @@ class Fusion(nn.Module):
         probabilities = logits.sigmoid().clamp(min=1e-12)
         # Exclusive attributes share one unit of probability.
         totals = (probabilities @ self.same_group + 1 - self.same_group.amax(0)).clamp(min=1e-12)
-        return probabilities / totals if visible is None else probabilities / totals * visible
+        return probabilities / totals if visible is None else probabilities / totals * self.in_view(visible)
+
+    def in_view(self, visible: Tensor) -> Tensor:
+        """A group can be decided only if all its members are visible."""
+        return visible & ((~visible).float() @ self.same_group == 0)
 
 
 class Outputs(NamedTuple):
@@ -141,8 +145,11 @@ class LGNet(nn.Module):
         elif self.local_branch is not None:
             raise ValueError("A model with a local branch needs proposals.")
         probabilities = self.fusion(found.logits, local_logits, found.visible)
-        logits, sight = (found.logits, local_logits), (found.person, found.visible)
-        return Outputs(probabilities, found.boxes, found.maps, weights, attention, *logits, *sight)
+        visible = None if found.visible is None else self.fusion.in_view(found.visible)
+        logits = found.logits, local_logits
+        return Outputs(
+            probabilities, found.boxes, found.maps, weights, attention, *logits, found.person, visible
+        )
 
     def _affinity(self, found: Located, proposals: Tensor) -> Tensor:
         own = affinity(found.boxes if found.guides is None else found.guides, proposals, self.card.affinity)

@@ -30,7 +30,7 @@ def part_maps(cells: Cells, parts: Tensor, canvas: Tensor) -> Tensor:
 
 def follow_colours(maps: Tensor, canvas: Tensor) -> Tensor:
     """Averages over near cells of like colour, which draws the maps' edges to the image's."""
-    colours = F.adaptive_avg_pool2d(canvas.permute(0, 3, 1, 2).float(), maps.shape[2:]).flatten(2).mT
+    colours = F.avg_pool2d(canvas.permute(0, 3, 1, 2).float(), canvas.shape[1] // maps.shape[2]).flatten(2).mT
     colours = colours / colours.std(1).mean(1).clamp(min=1)[:, None, None]
     places = torch.cartesian_prod(
         *(torch.arange(side, device=maps.device).float() for side in maps.shape[2:])

@@ -74,7 +74,10 @@ def score_boxes(
 
 
 def print_box_scores(summary: dict[str, Any]) -> None:
-    mean = summary | {"attribute": "mean", "boxes": sum(row["boxes"] for row in summary["attributes"])}
+    mean: dict[str, Any] = summary | {
+        "attribute": "mean",
+        "boxes": sum(row["boxes"] for row in summary["attributes"]),
+    }
     rows = [
         [row["attribute"], row["boxes"], *(percent(x) for source in _SOURCES for x in row[source].values())]
         for row in (*summary["attributes"], mean)
@@ -95,7 +98,9 @@ def _look_at(
     predictor: Predictor, rows: list[TrueBox], wanted: set[Path]
 ) -> tuple[dict[Path, np.ndarray], dict[Path, Prediction]]:
     """Every image's size as (width, height, width, height), and the wanted ones' predictions."""
-    images, sizes, predictions = dict.fromkeys(row.image for row in rows), {}, {}
+    images = dict.fromkeys(row.image for row in rows)
+    sizes: dict[Path, np.ndarray] = {}
+    predictions: dict[Path, Prediction] = {}
     with progress("evaluate", len(images)) as bar:
         for batch in batched(images, 32):
             pixels = {image: predictor.pixels(image) for image in batch}

@@ -37,6 +37,10 @@ def test_no_published_name_of_peta_needs_the_language_model():
     assert None not in tie_by_words(PUBLISHED, ())
 
 
+def test_a_category_without_a_known_word_lies_where_its_fellows_do():
+    assert tie_by_words(["ppe=none", "ppe=helmet", "other=none"], ()) == ["hat", "hat", None]
+
+
 def test_the_setting_has_the_last_say():
     names = ["Hat", "colour=red", "colour=blue", "attr7"]
     declared = [["COLOUR", "Top"], ["hat", "head"]]
@@ -44,7 +48,7 @@ def test_the_setting_has_the_last_say():
 
 
 @pytest.mark.parametrize(
-    ("pair", "message"), [(["Hat", "haed"], "mean 'head'"), (["Hut", "hat"], "no attribute")]
+    ("pair", "message"), [(["Hat", "hatt"], "mean 'hat'"), (["Hut", "hat"], "no attribute")]
 )
 def test_a_slip_in_the_setting_is_named(pair, message):
     with pytest.raises(LGNetError, match=message):

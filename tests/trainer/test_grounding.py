@@ -23,6 +23,7 @@ from lgnet.inference.prediction_files import read_records
 from lgnet.inference.predictor import Attribute
 from lgnet.modeling.grounded_branch import FEATURES, GroundedBranch
 from lgnet.modeling.model_file import load_model
+from lgnet.modeling.network import Fusion
 from lgnet.modeling.part_maps import follow_colours
 from lgnet.modeling.siglip import NAME, Siglip
 from lgnet.store.card import Ties
@@ -58,7 +59,9 @@ def taught(tmp_path_factory, siglip):
         pixels = F.avg_pool2d(canvas.permute(0, 3, 1, 2).float(), 8)[:, None]
         return (-(pixels - palette).norm(dim=2) / 10).softmax(1)
 
-    folder = ground(make_workspace(tmp_path_factory.mktemp("taught"), count=200), siglip)
+    folder = ground(
+        make_workspace(tmp_path_factory.mktemp("taught"), count=200), siglip, "places: [[load, bag]]"
+    )
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(maps, "part_maps", by_colour)
         run(folder, "lgnet-pipeline", "index")
@@ -175,7 +178,7 @@ def test_inspect_shows_each_place(copy):
     assert re.search(r"ShortSleeve .* sleeves", output)
     assert re.search(r"load=two .* bag", output)
     assert re.search(
-        r"load=two .* found by", run(copy, "lgnet-pipeline", "inspect", "--set=grounding.places=[]").stdout
+        r"load=two .*found by", run(copy, "lgnet-pipeline", "inspect", "--set=grounding.places=[]").stdout
     )
 
 
@@ -211,6 +214,11 @@ def test_a_zone_that_hides_labelled_crops_is_opened():
     zones = torch.tensor([[3, -2, -9, -9, 4], [3, 1, -9, -9, -5.0]])
     calibrate_zones(branch, zones, np.array([[1, 1, 0], [1, 0, 0]]))
     assert (branch.mapper.zones.bias - before).tolist() == pytest.approx([-0.55 * 3, 2.5, 0, 0, 0])
+
+
+def test_a_group_is_hidden_with_any_of_its_members():
+    logits, visible = torch.zeros(2, 3), torch.tensor([[True, False, True], [True, True, False]])
+    assert Fusion(3, [[0, 1]])(logits, logits, visible).tolist() == [[0, 0, 0.5], [0.5, 0.5, 0]]
 
 
 def test_a_maps_edge_moves_to_the_images():

@@ -103,8 +103,7 @@ class _Divide:
 
 def _recolour(pixels: Tensor) -> Tensor:
     """Other cameras give other contrast and saturation. These crops have no labels that this could spoil."""
-    contrast, saturation, light = (
-        between(*limits, pixels).view(-1, 1, 1, 1) for limits in ((0.7, 1.7), (0.6, 2), (0.8, 1.2))
-    )
+    limits = (0.7, 1.7), (0.6, 2), (0.8, 1.2)
+    contrast, saturation, light = (between(low, high, pixels).view(-1, 1, 1, 1) for low, high in limits)
     pixels = pixels.mean(1, keepdim=True).lerp(pixels, saturation)
     return (light * pixels.mean((1, 2, 3), keepdim=True).lerp(pixels, contrast)).clamp(0, 255)
