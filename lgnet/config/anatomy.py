@@ -50,27 +50,28 @@ def _equally(*parts: str) -> dict[str, float]:
 
 
 _LOWER = ("trousers", "shorts", "skirt", "dress", "legs")
+_NOT_BEHIND = dict.fromkeys(("ground", "wall", "blur"), -0.1)  # or a faint map may peak on the background
 
 # Parts that are easily taken for each other lend each other some weight.
 PLACES = {
     "person": Place("person", _equally(*BODY), (), 0.15),
     "head": Place("head", _equally("hat", "hair", "face", "glasses"), (), 0.1, single=True),
-    "hat": Place("head", {"hat": 1, "hair": 0.3}, (), 0.15, single=True),
+    "hat": Place("head", {"hat": 1, "hair": 0.3}, (), 0.12, single=True),
     "hair": Place("head", {"hair": 1, "hat": 0.3}, (), 0.1, single=True),
     "face": Place("head", _equally("face", "glasses"), (), 0.15, single=True),
-    "glasses": Place("head", {"glasses": 1}, ("face",), 0.3, single=True),
-    "neck": Place("torso", {"scarf": 1}, ("face", "shirt"), 0.15, single=True),
+    "glasses": Place("head", {"glasses": 1} | _NOT_BEHIND, ("face",), 0.33, single=True),
+    "neck": Place("torso", {"scarf": 1} | _NOT_BEHIND, ("face", "shirt"), 0.15, single=True),
     "top": Place("torso", _equally("shirt", "coat"), ("dress",)),
-    "coat": Place("torso", {"coat": 1, "dress": 1, "shirt": 0.5}),
+    "coat": Place("torso", {"coat": 1, "dress": 1, "shirt": 0.5}, (), 0.05),
     "sleeves": Place("torso", _equally("shirt", "coat"), ("arm",)),
     "hands": Place("torso", {"arm": 1}, (), 0.1),
     "bottom": Place("legs", _equally("trousers", "shorts", "skirt"), _LOWER),
-    "trousers": Place("legs", {"trousers": 1, "shorts": 0.5, "legs": 0.5}, _LOWER),
-    "shorts": Place("legs", {"shorts": 1, "skirt": 0.5}, _LOWER, 0.05),
-    "skirt": Place("legs", {"skirt": 1, "dress": 1, "shorts": 0.5}, _LOWER, 0.05),
+    "trousers": Place("legs", {"trousers": 1, "shorts": 0.5, "legs": 0.5}, _LOWER, 0.03),
+    "shorts": Place("legs", {"shorts": 1, "skirt": 0.5}, _LOWER, 0.1),
+    "skirt": Place("legs", {"skirt": 1, "dress": 1, "shorts": 0.5}, _LOWER, 0.1),
     "shoes": Place("feet", _equally("shoes", "boots")),
-    "boots": Place("feet", {"boots": 1, "shoes": 0.3}, (), 0.05),
-    "bag": Place("person", {"bag": 1, "backpack": 0.5}, ("arm",), 0.13, single=True),
-    "backpack": Place("person", {"backpack": 1, "bag": 0.5}, (), 0.13, single=True),
+    "boots": Place("feet", {"boots": 1, "shoes": 0.3}, (), 0.1),
+    "bag": Place("person", {"bag": 1, "backpack": 0.5}, ("arm",), 0.1, single=True),
+    "backpack": Place("person", {"backpack": 1, "bag": 0.5}, (), 0.1, single=True),
     "held": Place("person", _equally("object", "bag"), ("arm",), 0.1, single=True),
 }

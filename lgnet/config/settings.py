@@ -129,7 +129,7 @@ class Training:
         "train", "train+val leaves nothing to choose by, so it keeps the last epoch and plain thresholds."
     )
     epochs: int = setting(0, "0 derives the number from `effort` and the dataset's size.", 0, 1000)
-    effort: float = setting(24, "Epochs for 1,000 training images. Larger sets take fewer.", 0.1, 1000)
+    effort: float = setting(20, "Epochs for 1,000 training images. Larger sets take fewer.", 0.1, 1000)
     batch: int = setting(16, "Images per step, over all processes.", 2, 4096)
     optimiser: Literal["adamw", "sgd"] = setting("adamw", "sgd has momentum 0.9.")
     lr: float = setting(1e-3, "The backbone's highest learning rate.", 1e-8, 10)

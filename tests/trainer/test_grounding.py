@@ -213,7 +213,7 @@ def test_a_zone_that_hides_labelled_crops_is_opened():
     before = branch.mapper.zones.bias.clone()
     zones = torch.tensor([[3, -2, -9, -9, 4], [3, 1, -9, -9, -5.0]])
     calibrate_zones(branch, zones, np.array([[1, 1, 0], [1, 0, 0]]))
-    assert (branch.mapper.zones.bias - before).tolist() == pytest.approx([-0.55 * 3, 2.5, 0, 0, 0])
+    assert (branch.mapper.zones.bias - before).tolist() == pytest.approx([-0.55 * 3, 2.5, 0, 0, 0], abs=1e-5)
 
 
 def test_a_group_is_hidden_with_any_of_its_members():

@@ -17,6 +17,7 @@ from lgnet_trainer.batches import Batch, Batches, Request
 from lgnet_trainer.odd_crops import in_view, odd_crops
 from lgnet_trainer.task import Task
 
+_PERSON_RISE, _ZONE_RISE = 0.55, 0.35
 _MARGIN = 0.5  # in logits
 _SHARP = 3  # a map's power whose shape counts: it leaves little of the floor that every map has
 _ODD = 4  # one odd crop for this many labelled ones
@@ -90,16 +91,16 @@ def _misplacement(log_shares: Tensor, maps: Tensor) -> Tensor:
 
 @torch.no_grad()
 def calibrate_zones(branch: GroundedBranch, zones: Tensor, labels: np.ndarray) -> None:
-    """Shifts each zone's logit by the (N, Z) logits of the validation crops, which all show a person.
+    """Sets each zone's bar by the (N, Z) logits of the validation crops, which all show a person.
 
-    No zone may hide more than a few of the crops that have a label there, however little training taught it.
+    Real empty and cut-off crops are harder than those of training, so the bar rises part of the way to the
+    lowest of these. It falls if it would hide more than a few of the crops that have a label in its zone.
     """
     bias = branch.mapper.zones.bias
     assert bias is not None
-    # Real empty scenes are harder than those of training, so the bar for a person is set well above these.
-    lowest = zones[:, 0].quantile(0.01, interpolation="lower").item()
-    bias[0] -= min(0.55 * lowest, lowest - _MARGIN)
-    for zone in range(1, zones.shape[1]):
-        needed = torch.from_numpy(labels == 1)[:, branch.zone.cpu() == zone].any(1)
+    for zone, logits in enumerate(zones.T):
+        bar = (_ZONE_RISE if zone else _PERSON_RISE) * logits.quantile(0.01, interpolation="lower").relu()
+        needed = torch.from_numpy(labels == 1)[:, branch.zone.cpu() == zone].any(1) | (zone == 0)
         if needed.any():
-            bias[zone] += max(0, _MARGIN - zones[needed, zone].quantile(0.03, interpolation="lower").item())
+            bar = bar.minimum(logits[needed].quantile(0.03, interpolation="lower") - _MARGIN)
+        bias[zone] -= bar.item()
