@@ -29,7 +29,7 @@ class Sights(NamedTuple):
     parts: Parts  # the attributes' logits and weights in each cell
     maps: Tensor  # (B, P, 2H, 2W) logits
     zones: Tensor  # (B, Z) logits of being in view
-    features: Tensor  # (B, FEATURES, H, W) in training, and else the cells' own
+    features: Tensor  # (B, FEATURES, H, W): its guess at SigLIP 2's
 
     def pooled(self) -> Tensor:
         return self.parts.pooled()
@@ -111,8 +111,7 @@ class GroundedBranch(nn.Module):
         guides = self._guides(maps.detach().float().softmax(1), cells).flatten(2)
         vectors = F.dropout2d(cells, self.branch.dropout, self.training).flatten(2).mT
         guided = Parts(self.linear(vectors).mT, guides / guides.sum(2, keepdim=True), tuple(cells.shape[2:]))
-        features = self.mapper.features(cells) if self.training else cells
-        return Sights(refine(guided, self.attention(vectors).mT), maps, zones, features)
+        return Sights(refine(guided, self.attention(vectors).mT), maps, zones, self.mapper.features(cells))
 
     def locate(self, canvas: Tensor, cams: settings.Cams) -> Located:
         pixels, window = centre_view(canvas, self.branch)

@@ -16,7 +16,7 @@ class Schedule:
     def __init__(self, rows: np.ndarray, settings: Training, seed: int, team: Team) -> None:
         self._rows, self._settings, self._seed, self._team = rows, settings, seed, team
         self.batch = max(min(settings.batch, len(rows)) // team.size, 2) * team.size
-        self.epochs = settings.epochs or max(1, round(settings.effort * (1000 / len(rows)) ** 0.4))
+        self.epochs = settings.epochs or max(1, round(settings.effort * (1000 / len(rows)) ** 0.3))
         self.per_epoch = len(rows) // self.batch
         self.steps = self.epochs * self.per_epoch
 

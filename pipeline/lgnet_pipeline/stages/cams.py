@@ -46,13 +46,12 @@ def build_cams(job: Job, settings: Cams, device_name: str) -> None:
     canvases = map(load, batches) if device.type == "cpu" else ordered_map(load, batches, threads, threads)
     with exact_inference(device), progress("cams", len(images), shards.done) as bar:
         for shard in todo:
-            found = []
+            parts: dict[str, list[np.ndarray]] = {name: [] for name in names}
             for _ in range(0, len(shard), batch):
                 canvas = next(canvases).to(device)
-                found.append(branch.locate(torch.stack([canvas, canvas.flip(2)], 1).flatten(0, 1), settings))
+                found = branch.locate(torch.stack([canvas, canvas.flip(2)], 1).flatten(0, 1), settings)
+                for name in names:
+                    parts[name].append(getattr(found, name).unflatten(0, (-1, 2)).cpu().numpy())
                 bar.update(len(canvas))
-            views = {name: torch.cat([getattr(part, name) for part in found]) for name in names}
-            shards.save(
-                shard, **{name: both.unflatten(0, (-1, 2)).cpu().numpy() for name, both in views.items()}
-            )
+            shards.save(shard, **{name: np.concatenate(arrays) for name, arrays in parts.items()})
     shards.merge()
