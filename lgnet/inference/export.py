@@ -22,7 +22,7 @@ from lgnet.evaluation.metrics import decide
 from lgnet.inference.runtimes import BLANK_CHECKSUM, Arrays, OnnxRuntime, with_checksum
 from lgnet.modeling.devices import exact_inference
 from lgnet.modeling.model_file import load_model
-from lgnet.modeling.network import LGNet
+from lgnet.modeling.network import LGNet, Outputs
 from lgnet.store.card import METADATA_KEY, ModelCard, read_model_header
 from lgnet.store.seen import Seen
 from lgnet.vision.edgeboxes import Proposer, grid_boxes, model_proposer
@@ -60,7 +60,12 @@ class _Graph(nn.Module):
         if self.fixed is not None:
             proposals = self.fixed.expand(image.shape[0], -1, -1)
         outputs = self.model(image, proposals, local_image)
-        return tuple(getattr(outputs, name) for name in self.model.card.outputs)
+        return *(getattr(outputs, name) for name in self.model.card.outputs), _unhidden(self.model, outputs)
+
+
+def _unhidden(model: LGNet, outputs: Outputs) -> Tensor:
+    """The probabilities as if all were visible. Drawn images show no person, and zeros prove nothing."""
+    return model.fusion(outputs.global_logits, outputs.local_logits)
 
 
 def export_model(
@@ -94,17 +99,17 @@ def export_model(
     values = {"attributes": card.attributes, "thresholds": card.cutoffs, "groups": card.groups}
     metadata = {key: json.dumps(value) for key, value in values.items()}
     onnx.helper.set_model_props(proto, metadata | {METADATA_KEY: replace(header, details=details).dumps()})
-    content = with_checksum(proto.SerializeToString())
     with output_file(output) as target, tempfile.TemporaryDirectory() as folder:
         trial = Path(folder, output.name)
-        trial.write_bytes(content)
+        trial.write_bytes(with_checksum(proto.SerializeToString()))
         check = _compare(graph, OnnxRuntime(trial, "cpu"), _samples(card, images, proposer), bool(proposer))
         if not check.agreement >= AGREEMENT:
             raise LGNetError(
                 f"The export was not kept: only {check.agreement:.2%} of its probabilities are within "
                 f"{TOLERANCE} of PyTorch's."
             )
-        target.write_bytes(content)
+        del proto.graph.output[-1]  # only the check needs it
+        target.write_bytes(with_checksum(proto.SerializeToString()))
     return check
 
 
@@ -123,7 +128,7 @@ def _trace(graph: _Graph, example: Arrays) -> onnx.ModelProto:
                 graph,
                 kwargs={name: torch.from_numpy(array) for name, array in example.items()},
                 input_names=list(example),
-                output_names=graph.model.card.outputs,
+                output_names=[*graph.model.card.outputs, "unhidden"],
                 dynamic_shapes={name: {0: batch} for name in example},
                 dynamo=True,
                 verbose=False,
@@ -179,12 +184,13 @@ def _compare(graph: _Graph, runtime: OnnxRuntime, samples: Iterator[Arrays], gri
     for inputs in samples:
         tensors = {name: torch.from_numpy(array) for name, array in inputs.items()}
         with exact_inference(torch.device("cpu")):
-            expected = graph(**tensors)[0].numpy()
-            original = graph.model(**tensors).probabilities.numpy() if grid else expected
-        taken = {name: array for name, array in inputs.items() if not (grid and name == "proposals")}
-        parts.append([runtime(taken)["probabilities"], expected, original])
-    found, expected, original = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
-    card, gaps = graph.model.card, np.abs(found - expected)
+            shown, *_, expected = (output.numpy() for output in graph(**tensors))
+            original = _unhidden(graph.model, graph.model(**tensors)).numpy() if grid else expected
+        ours = runtime({name: array for name, array in inputs.items() if not (grid and name == "proposals")})
+        gaps = np.maximum(abs(ours["probabilities"] - shown), abs(ours["unhidden"] - expected))
+        parts.append([ours["unhidden"], original, gaps])
+    found, original, gaps = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
+    card = graph.model.card
     changed = decide(found, card.cutoffs, card.groups) != decide(original, card.cutoffs, card.groups)
     cost = GridCost(float(np.abs(found - original).max()), float(changed.mean())) if grid else None
     return Check(len(gaps), float((gaps <= TOLERANCE).mean()), float(gaps.max()), cost)

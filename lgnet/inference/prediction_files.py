@@ -149,7 +149,8 @@ def _from_cells(name: str, cells: dict[str, str]) -> Attribute:
     key = name.lower()
     decision = cells.get(f"{key}:present")
     present = None if decision is None else bool(float(decision.replace(",", ".")))
-    return _attribute(name, cells[key].replace(",", "."), present, cells.get(f"{key}:box", "").split())
+    read = _attribute(name, cells[key].replace(",", "."), present, cells.get(f"{key}:box", "").split())
+    return replace(read, visible=False) if f"{key}:box" in cells and not read.probability else read
 
 
 def _attribute(

@@ -86,6 +86,7 @@ class OnnxRuntime:
         if stated and with_checksum(content.replace(stated[0], BLANK_CHECKSUM.encode())) != content:
             raise damaged
         self._session = _open_session(content, path, device)
+        self._outputs = [output.name for output in self._session.get_outputs()]
         self.on_cpu = _CUDA not in self._session.get_providers()
         self.header = Header.loads(
             self._session.get_modelmeta().custom_metadata_map.get(METADATA_KEY, ""), path
@@ -95,8 +96,7 @@ class OnnxRuntime:
         self.card = ModelCard.of(self.header, path)
 
     def __call__(self, inputs: Arrays) -> Arrays:
-        names = self.card.outputs
-        return dict(zip(names, self._session.run(names, inputs), strict=True))
+        return dict(zip(self._outputs, self._session.run(None, inputs), strict=True))
 
 
 def with_checksum(content: bytes) -> bytes:

@@ -74,6 +74,10 @@ def rank(records: Records, query: Query, top: int) -> list[Match]:
     def match(image: str, prediction: Prediction) -> Match:
         if missing := query.keys() - prediction.attributes.keys():
             raise LGNetError(f"The prediction for {image} has no attribute '{min(missing)}'.")
+        if not all(
+            prediction[name].visible for name in query
+        ):  # what cannot be seen is not known to be absent
+            return Match(image, 0.0, prediction, False)
         chances = (
             prediction[name].probability if wanted else 1 - prediction[name].probability
             for name, wanted in query.items()

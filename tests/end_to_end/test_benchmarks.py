@@ -5,6 +5,7 @@ import importlib
 import json
 import re
 
+import cv2
 import numpy as np
 import pytest
 import scipy.io
@@ -54,6 +55,28 @@ def test_prediction(benchmark, photos, finished):
         "prediction", finished / "data/own/model.safetensors", photos, BASELINES={"test_resnet": "ResNet-50"}
     )
     assert re.search(r"fixed boxes +onnxruntime +\d", output)
+
+
+def test_in_view(benchmark, finished, tmp_path):
+    writer = cv2.VideoWriter(str(tmp_path / "street.avi"), cv2.VideoWriter.fourcc(*"MJPG"), 10, (320, 240))
+    for _ in range(16):
+        writer.write(np.full((240, 320, 3), 128, np.uint8))
+    writer.release()
+    (tmp_path / "people.txt").write_text(
+        "8,-1,10,10,30,80,0.99\n8,-1,90,10,30,80,0.5\n16,-1,20,10,30,80,0.99\n"
+    )
+    data = finished / "data/own"
+    output = benchmark(
+        "in_view", data / "model.safetensors", data, tmp_path / "street.avi", tmp_path / "people.txt"
+    )
+    assert re.search(r"empty street: any attribute present +2 +100.0", output)  # this model is not grounded
+    assert re.search(r"whole people, test split: no person +12 +0.0", output)
+
+
+def test_box_sheet(benchmark, finished, tmp_path):
+    data = finished / "data/own"
+    benchmark("box_sheet", data / "model.safetensors", data, "hat", "--count=2", "-o", tmp_path / "boxes.svg")
+    assert (tmp_path / "boxes.svg").read_text().count(">Hat ") == 2
 
 
 def test_training_steps(benchmark):

@@ -6,15 +6,20 @@ import h5py
 import numpy as np
 import pytest
 import safetensors.numpy
+import torch
 from safetensors import safe_open
 
 from lgnet import Predictor
 from lgnet.config import settings
+from lgnet.config.validation import build
 from lgnet.inference.prediction_files import read_records
+from lgnet.modeling.guidance import affinity
 from lgnet.modeling.model_file import load_model
-from lgnet.modeling.network import GlobalBranch
+from lgnet.modeling.network import GlobalBranch, LGNet
+from lgnet.store.card import ModelCard, read_model_header
 from lgnet.store.hdf5 import Artefact, ImageStore
 from lgnet.store.index import Index
+from lgnet.store.migrations import upgrade_card
 from lgnet.vision.edgeboxes import Proposer
 from lgnet_trainer.checkpoint import load_checkpoint
 from lgnet_trainer.steps import make_optimiser
@@ -90,6 +95,22 @@ def test_a_released_model_predicts_as_it_did(released, name, monkeypatch, tmp_pa
         for attribute, found in then.attributes.items():
             assert now[attribute].probability == pytest.approx(found.probability, abs=1e-3)
             assert now[attribute].box == pytest.approx(found.box, abs=0.1)
+
+
+def test_a_model_that_followed_its_usual_boxes_still_does():
+    model = load_model(REPOSITORY / "tests/formats/2/model.safetensors")
+    count = len(model.card.attributes)
+    stored = json.loads(
+        json.dumps(read_model_header(REPOSITORY / "tests/formats/2/model.safetensors").details)
+    )
+    stored["card"]["affinity"] |= {"power": 2, "usual": 0.75}
+    stored["card"]["usual_boxes"] = [[0, 0, 0.5, 0.5]] * count
+    card = build(ModelCard, upgrade_card(stored["card"], 2))
+    image = torch.zeros(2, 128, 64, 3, dtype=torch.uint8)
+    proposals = torch.tensor([[0, 0, 0.5, 0.5], [0, 0, 1, 0.5], [0.5, 0.5, 1, 1]]).expand(2, -1, -1)
+    found = LGNet(card, model.global_branch, model.local_branch, model.fusion)(image, proposals)
+    expected = 0.25 * affinity(found.boxes, proposals, card.affinity) + 0.75 * torch.tensor([0.8, 0.2, 0])
+    torch.testing.assert_close(found.affinity, expected.half())
 
 
 def test_released_stage_files_and_checkpoints_open_whole(released):

@@ -19,6 +19,7 @@ from lgnet.config.anatomy import PARTS
 from lgnet.datasets.readers import demo
 from lgnet.datasets.ties import tie_by_meaning
 from lgnet.evaluation.box_scores import box_scores
+from lgnet.inference import export
 from lgnet.inference.prediction_files import read_records
 from lgnet.inference.predictor import Attribute
 from lgnet.modeling.grounded_branch import FEATURES, GroundedBranch
@@ -94,6 +95,37 @@ def test_what_is_not_in_view_is_not_present(taught, tmp_path):
     assert "not visible" not in lines[1]
     assert lines[2].endswith("not visible: Boots")
     assert lines[3].endswith("no person")
+
+
+@pytest.mark.parametrize("saved", [None, "found.csv", "found.jsonl"])
+def test_a_search_for_what_is_absent_does_not_find_empty_crops(taught, tmp_path, saved):
+    next(image for image, boxes in map(demo.draw, range(500, 580)) if "Hat" not in boxes).save(
+        tmp_path / "b.png"
+    )
+    Image.new("RGB", (64, 128), (170, 170, 170)).save(tmp_path / "a.png")
+    if saved:
+        run(tmp_path, "lgnet", "predict", taught, "a.png", "b.png", "--output", saved)
+    output = run(
+        tmp_path, "lgnet", "search", *([saved] if saved else [taught, "a.png", "b.png"]), "-Hat"
+    ).stdout
+    assert re.search(r"1 .* yes +b.png *\n2 +0.000 .* no +a.png", output)
+
+
+def test_the_exports_check_sees_a_fault_although_its_drawn_images_show_no_person(
+    taught, tmp_path, monkeypatch
+):
+    trace = export._trace
+
+    def trace_then_change(graph, example):
+        proto = trace(graph, example)
+        graph.model.global_branch.linear.bias += 1
+        return proto
+
+    hidden = load_model(taught)
+    hidden.global_branch.mapper.zones.bias -= 100
+    monkeypatch.setattr(export, "load_model", lambda _: hidden)
+    monkeypatch.setattr(export, "_trace", trace_then_change)
+    assert "not kept" in run(tmp_path, "lgnet", "export", taught, "--output=model.onnx", fails=True).output
 
 
 def test_prediction_repeats_the_stored_scores_without_the_language_model(grounded, tmp_path):
