@@ -54,7 +54,7 @@ _NOT_BEHIND = dict.fromkeys(("ground", "wall", "blur"), -0.1)  # or a faint map 
 
 # Parts that are easily taken for each other lend each other some weight.
 PLACES = {
-    "person": Place("person", _equally(*BODY), (), 0.15),
+    "person": Place("person", _equally(*BODY), (), 0.35, single=True),
     "head": Place("head", _equally("hat", "hair", "face", "glasses"), (), 0.1, single=True),
     "hat": Place("head", {"hat": 1, "hair": 0.3}, (), 0.12, single=True),
     "hair": Place("head", {"hair": 1, "hat": 0.3}, (), 0.1, single=True),

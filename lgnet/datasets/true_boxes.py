@@ -32,11 +32,13 @@ def read_true_boxes(file: Path, root: Path) -> list[TrueBox]:
         try:
             image = root / folder.resolve(cells["image"])
             x0, y0, x1, y1 = corners = tuple(float(cells[key].replace(",", ".")) for key in _CORNERS)
+            if not math.isfinite(sum(corners)):
+                raise ValueError
         except ImageError as error:
             raise LGNetError(f"{origin}: {cells['image']}: {error}") from None
         except ValueError:
             raise LGNetError(f"{origin}: x0, y0, x1 and y1 must be numbers.") from None
-        if not (x0 < x1 and y0 < y1 and math.isfinite(sum(corners))):
+        if x1 <= x0 or y1 <= y0:
             raise LGNetError(f"{origin}: the box has no area. x1 and y1 are its far corner, not its size.")
         if not cells["attribute"]:
             raise LGNetError(f"{origin} names no attribute.")

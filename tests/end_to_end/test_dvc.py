@@ -105,7 +105,9 @@ def test_a_released_workspace_keeps_its_splits_and_models(tmp_path, version, ini
     labels.write_text(labels.read_text().rsplit("\n", 2)[0])  # one row fewer
     if init_first:
         assert "Upgraded" in run(tmp_path, "lgnet-pipeline", "init", ".").output
-    assert repro(tmp_path, "stage1@own") == ["index", "maps", "stage1"]
+    assert repro(tmp_path, "stage1@own") == (
+        ["index", "maps", "stage1"] if init_first else ["index", "stage1"]
+    )
     assert read_index(tmp_path).splits.tolist() == old.splits[:-1].tolist()
     assert (released / "stage1.safetensors").read_bytes() in models(tmp_path)
 

@@ -53,7 +53,7 @@ def test_a_wheel_runs_two_datasets_and_an_upgrade_reruns_what_it_changed(tmp_pat
             r"Running stage '(\S+@\S+)'", shell(work, "dvc", "repro", *targets, environment=environment)
         )
 
-    assert len(repro()) == 14
+    assert len(repro()) == 16
     for name, count in (("own", 9), ("hats", 1)):
         assert len(json.loads((work / "reports" / name / "attributes.json").read_text())) == count
     assert not re.search(

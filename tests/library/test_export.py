@@ -137,7 +137,8 @@ def test_fixed_boxes_need_only_onnxruntime(demo_model, demo_images, tmp_path):
 def test_an_export_that_disagrees_is_not_kept(finished, tmp_path, monkeypatch):
     class Skewed(OnnxRuntime):
         def __call__(self, inputs):
-            return {"probabilities": super().__call__(inputs)["probabilities"] + 0.002}
+            outputs = super().__call__(inputs)
+            return outputs | {"probabilities": outputs["probabilities"] + 0.002}
 
     monkeypatch.setattr(export, "OnnxRuntime", Skewed)
     result = run(

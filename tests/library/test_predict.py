@@ -122,8 +122,8 @@ def test_the_command_takes_files_folders_and_globs(folder, demo_model):
         "=cmd().png",
         "crops/below/[b].png",
     ]
-    assert list(lines[0]) == ["image", "attributes"]
-    assert list(lines[0]["attributes"]["Hat"]) == ["probability", "present", "box"]
+    assert list(lines[0]) == ["image", "person", "attributes"]
+    assert list(lines[0]["attributes"]["Hat"]) == ["probability", "present", "visible", "box"]
     assert "crops/below/[b].png" in run(folder, "lgnet", "predict", demo_model, "crops").stdout
 
 

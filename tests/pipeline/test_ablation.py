@@ -39,13 +39,12 @@ def test_a_mistake_in_any_row_stops_before_the_first_run(workspace):
 
 
 def test_every_built_in_row_is_another_model():
-    assert len(
-        {load_params(REPOSITORY / "params.yaml", "own", row).settings for row in ROWS.values()}
-    ) == len(ROWS)
+    rows = [row for name, row in ROWS.items() if name != "stride-32"]  # which is what `fast` has
+    assert len({load_params(REPOSITORY / "params.yaml", "own", row).settings for row in rows}) == len(rows)
 
 
 @pytest.mark.parametrize(
-    ("preset", "left_out"), [("accurate", ["roi"]), ("paper", ["dilation-mixed", "own-boxes", "roi"])]
+    ("preset", "left_out"), [("accurate", ["roi"]), ("paper", ["dilation-mixed", "no-grounding", "roi"])]
 )
 def test_plain_ablate_leaves_out_the_rows_that_cannot_run_or_change_nothing(
     workspace, monkeypatch, preset, left_out

@@ -77,7 +77,7 @@ def test_inspect_reports_leaks_and_draws_what_exists(workspace):
     run(workspace, "lgnet-pipeline", "inspect", "--attribute=hat", "--output=sheet.svg")
     drawing = (workspace / "sheet.svg").read_text()
     assert drawing.count(">Hat<") == drawing.count(".png (") > 5
-    assert "top 5 proposals (thin), class activation boxes" in drawing
+    assert "top 5 proposals (thin), stage 1's boxes" in drawing
 
     shutil.copy(workspace / "raw/00.png", workspace / "raw/03.png")
     run(workspace, "lgnet-pipeline", "index")
