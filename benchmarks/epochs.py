@@ -10,7 +10,7 @@ import torch
 from lgnet import Predictor
 from lgnet.cli.program import device_option
 from lgnet.config import settings
-from lgnet.modeling import local_branch, network
+from lgnet.modeling import global_branch, local_branch
 from lgnet.modeling.devices import choose_device, exact_inference
 from timing import folder_argument, photos, race, run_stage, show, vary, weights_option
 from training_step import bare_step, make_batch, make_branch, plain_step, preset
@@ -31,10 +31,10 @@ def main(folder: Path, device: str, weights: str, images: int, batch: int, compi
     stage1, stage2 = settings.Stage1(weights=weights), preset("fast", weights)
     first, second = (make_batch(stage, batch, chosen) for stage in (stage1, stage2))
     local, optimiser = make_branch(local_branch.LocalBranch, stage2, chosen)
-    pixels, window = network.centre_view(second["canvas"], stage2)
+    pixels, window = global_branch.centre_view(second["canvas"], stage2)
     arguments = pixels.float(), window, second["proposals"], second["affinity"]
-    frozen = make_branch(network.GlobalBranch, stage1, chosen)[0].eval()
-    views = network.centre_view(first["canvas"], stage1)[0].float()
+    frozen = make_branch(global_branch.GlobalBranch, stage1, chosen)[0].eval()
+    views = global_branch.centre_view(first["canvas"], stage1)[0].float()
 
     def both_views() -> torch.Tensor:
         with exact_inference(chosen):  # in the batch size that suits the device best

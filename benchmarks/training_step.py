@@ -16,7 +16,7 @@ from lgnet.base.console import print_table
 from lgnet.cli.program import device_option
 from lgnet.config import settings
 from lgnet.config.presets import PRESETS
-from lgnet.modeling import local_branch, network
+from lgnet.modeling import global_branch, local_branch
 from lgnet.modeling.devices import choose_device, mixed_precision, place
 from lgnet.modeling.guidance import activation_boxes, affinity
 from lgnet.vision.edgeboxes import grid_boxes
@@ -71,15 +71,15 @@ def our_step(stage: settings.Stage2, batch: dict[str, torch.Tensor]) -> Callable
 
 
 def plain_step(stage: settings.Stage2, batch: dict[str, torch.Tensor]) -> Callable:
-    pixels = network.centre_view(batch["canvas"], stage)[0].float()
-    branch, optimiser = make_branch(network.GlobalBranch, stage, pixels.device)
+    pixels = global_branch.centre_view(batch["canvas"], stage)[0].float()
+    branch, optimiser = make_branch(global_branch.GlobalBranch, stage, pixels.device)
     return bare_step(lambda: branch(pixels), optimiser, batch["labels"])
 
 
 def authors_step(stage: settings.Stage2, batch: dict[str, torch.Tensor]) -> Callable:
     """A live global branch, 100 regions of 14 x 14, and the tiled product."""
-    pixels = network.centre_view(batch["canvas"], stage)[0].float()
-    frozen = make_branch(network.GlobalBranch, stage, pixels.device)[0].eval()
+    pixels = global_branch.centre_view(batch["canvas"], stage)[0].float()
+    frozen = make_branch(global_branch.GlobalBranch, stage, pixels.device)[0].eval()
     local, optimiser = make_branch(local_branch.LocalBranch, stage, pixels.device)
     trunk, last_block = local.backbone.split()
 

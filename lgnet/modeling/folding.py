@@ -7,9 +7,9 @@ import torch
 from torch import nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
+from lgnet.modeling.global_branch import GlobalBranch
 from lgnet.modeling.grounded_branch import GroundedBranch
 from lgnet.modeling.local_branch import LocalBranch
-from lgnet.modeling.network import GlobalBranch
 
 
 @torch.no_grad()

@@ -13,9 +13,9 @@ from lgnet.config import settings
 from lgnet.config.anatomy import PLACES, ZONES
 from lgnet.modeling.backbones.backbone import Backbone
 from lgnet.modeling.boxes import from_window
+from lgnet.modeling.global_branch import Located, centre_view
 from lgnet.modeling.guidance import region_boxes
 from lgnet.modeling.local_branch import Parts
-from lgnet.modeling.network import Located, centre_view
 from lgnet.modeling.poolings.attention import refine
 from lgnet.store.card import Ties
 

@@ -10,9 +10,10 @@ import torch
 from lgnet import __version__
 from lgnet.base.files import atomic
 from lgnet.modeling.backbones.design import load_state
+from lgnet.modeling.global_branch import GlobalBranch
 from lgnet.modeling.grounded_branch import GroundedBranch
 from lgnet.modeling.local_branch import LocalBranch
-from lgnet.modeling.network import Fusion, GlobalBranch, LGNet
+from lgnet.modeling.network import Fusion, LGNet
 from lgnet.store.card import METADATA_KEY, ModelCard, content_hash, read_model_header, read_tensors
 from lgnet.store.provenance import Header
 from lgnet.store.seen import Seen

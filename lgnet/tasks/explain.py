@@ -10,7 +10,7 @@ from lgnet.base.errors import LGNetError
 from lgnet.evaluation.metrics import decide
 from lgnet.inference.predictor import Predictor
 from lgnet.inference.runtimes import TorchRuntime
-from lgnet.modeling.network import centre_window
+from lgnet.modeling.global_branch import centre_window
 from lgnet.vision.contact_sheet import BOX_COLOURS, Line, Tile, draw_sheet
 
 TOP_PROPOSALS = 5

@@ -9,8 +9,8 @@ from torch.testing import assert_close
 from lgnet.base.errors import LGNetError
 from lgnet.config import settings
 from lgnet.modeling.backbones.backbone import Backbone
+from lgnet.modeling.global_branch import GlobalBranch
 from lgnet.modeling.local_branch import LocalBranch
-from lgnet.modeling.network import GlobalBranch
 
 FAMILIES = [
     "tiny",

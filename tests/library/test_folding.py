@@ -5,7 +5,7 @@ from torch.testing import assert_close
 
 from lgnet.config import settings
 from lgnet.modeling.folding import fold
-from lgnet.modeling.network import GlobalBranch
+from lgnet.modeling.global_branch import GlobalBranch
 
 PIXELS = torch.rand(4, 3, 64, 64, generator=torch.Generator().manual_seed(0)) * 255
 

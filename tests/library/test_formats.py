@@ -13,9 +13,10 @@ from lgnet import Predictor
 from lgnet.config import settings
 from lgnet.config.validation import build
 from lgnet.inference.prediction_files import read_records
+from lgnet.modeling.global_branch import GlobalBranch
 from lgnet.modeling.guidance import affinity
 from lgnet.modeling.model_file import load_model
-from lgnet.modeling.network import GlobalBranch, LGNet
+from lgnet.modeling.network import LGNet
 from lgnet.store.card import ModelCard, read_model_header
 from lgnet.store.hdf5 import Artefact, ImageStore
 from lgnet.store.index import Index

@@ -12,8 +12,8 @@ from lgnet.config.params import load_params
 from lgnet.config.settings import Stage2, Training
 from lgnet.modeling.boxes import area, into_window, mirror
 from lgnet.modeling.devices import exact_inference
+from lgnet.modeling.global_branch import centre_view
 from lgnet.modeling.model_file import load_model
-from lgnet.modeling.network import centre_view
 from lgnet.store.hdf5 import Artefact
 from lgnet.store.stages import KINDS
 from lgnet.store.workspace import Workspace

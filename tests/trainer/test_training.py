@@ -11,7 +11,7 @@ import torch
 from lgnet import Predictor
 from lgnet.config.params import load_params
 from lgnet.config.settings import Stage2, Training
-from lgnet.modeling import local_branch, network
+from lgnet.modeling import global_branch, local_branch
 from lgnet.modeling.model_file import load_model
 from lgnet.store.card import read_model_header
 from lgnet.store.workspace import Workspace
@@ -26,7 +26,7 @@ MODEL, STAGE1 = "data/own/model.safetensors", "data/own/stage1.safetensors"
 
 def test_stage2_never_runs_or_changes_the_global_branch(workspace, monkeypatch):
     for name in ("forward", "locate"):
-        monkeypatch.delattr(network.GlobalBranch, name)
+        monkeypatch.delattr(global_branch.GlobalBranch, name)
     for name in (
         "lgnet.modeling.guidance.iou",
         "lgnet.modeling.guidance.intersection",
@@ -227,7 +227,9 @@ def test_attention_finds_the_part_that_holds_the_answer(loss):
             "global_logits": torch.zeros(16, 1),
         }
         steps.train_step(branch, optimiser, batch, task.branch_task("stage2", settings, torch.tensor([0.5])))
-    parts = task.run_branch(branch, task.with_view(batch, *network.centre_view(batch["canvas"], settings)))
+    parts = task.run_branch(
+        branch, task.with_view(batch, *global_branch.centre_view(batch["canvas"], settings))
+    )
     assert parts.weights.view(16, 4, 2).sum(-1)[range(16), rows].mean() > 0.5  # the guidance gives 0.25
 
 

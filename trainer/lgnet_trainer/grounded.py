@@ -17,7 +17,7 @@ from lgnet_trainer.batches import Batch, Batches, Request
 from lgnet_trainer.odd_crops import in_view, odd_crops
 from lgnet_trainer.task import Task
 
-_PERSON_RISE, _ZONE_RISE = 0.55, 0.35
+_PERSON_RISE, _ZONE_RISE = 0.55, 0.35  # see `calibrate_zones`
 _MARGIN = 0.5  # in logits
 _SHARP = 3  # a map's power whose shape counts: it leaves little of the floor that every map has
 _ODD = 4  # one odd crop for this many labelled ones

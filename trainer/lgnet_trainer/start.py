@@ -11,10 +11,10 @@ from lgnet.base.console import note
 from lgnet.base.errors import LGNetError
 from lgnet.config.settings import Training
 from lgnet.modeling.backbones.design import load_state
+from lgnet.modeling.global_branch import GlobalBranch
 from lgnet.modeling.grounded_branch import GroundedBranch
 from lgnet.modeling.local_branch import LocalBranch
 from lgnet.modeling.model_file import load_model
-from lgnet.modeling.network import GlobalBranch
 from lgnet.store.card import is_model_file, read_model_header
 from lgnet.store.index import Index
 from lgnet.store.seen import Seen

@@ -14,9 +14,9 @@ from lgnet.base.threads import batched
 from lgnet.config.settings import Stage1, Stage2, Training
 from lgnet.evaluation.metrics import COMMON, Scorer
 from lgnet.modeling.devices import exact_inference
+from lgnet.modeling.global_branch import centre_view
 from lgnet.modeling.grounded_branch import Sights
 from lgnet.modeling.local_branch import Parts
-from lgnet.modeling.network import centre_view
 from lgnet_trainer.augment import random_view
 from lgnet_trainer.batches import Batch, Batches, Request
 from lgnet_trainer.losses.weighted import weighted_loss

@@ -7,9 +7,10 @@ from lgnet.base.errors import LGNetError
 from lgnet.config.settings import Branch, Settings
 from lgnet.config.validation import build
 from lgnet.modeling.devices import place
+from lgnet.modeling.global_branch import GlobalBranch, centre_view
 from lgnet.modeling.grounded_branch import GroundedBranch
 from lgnet.modeling.model_file import save_model
-from lgnet.modeling.network import GlobalBranch, LGNet, centre_view
+from lgnet.modeling.network import LGNet
 from lgnet.store.card import ModelCard, Ties
 from lgnet.store.workspace import Job, Source, Workspace
 from lgnet_trainer.batches import Batches
