@@ -84,7 +84,7 @@ def test_inspect_reports_leaks_and_draws_what_exists(workspace):
     result = run(workspace, "lgnet-pipeline", "inspect")
     assert "48 images (24 train, 12 val, 12 test)" in result.stdout
     assert "1 have the same bytes" in result.stdout
-    assert "Not drawn" in result.stderr
+    assert "Not shown" in result.stderr
     assert Image.open(workspace / "reports/own/inspect.png").width > 1000
 
 
