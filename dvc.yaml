@@ -86,6 +86,31 @@ stages:
       outs:
       - data/${key}/model.safetensors:
           persist: true
+  lessons:
+    foreach: ${datasets}
+    do:
+      cmd: lgnet-train lessons --dataset ${key}
+      deps:
+      - data/.watched/${key}/lessons.json
+      - data/${key}/images.h5
+      - data/${key}/index.h5
+      - data/${key}/proposals.h5
+      - data/${key}/model.safetensors
+      outs:
+      - data/${key}/lessons.h5
+  student:
+    foreach: ${datasets}
+    do:
+      cmd: lgnet-train student --dataset ${key}
+      deps:
+      - data/.watched/${key}/student.json
+      - data/${key}/images.h5
+      - data/${key}/index.h5
+      - data/${key}/stage1.safetensors
+      - data/${key}/lessons.h5
+      outs:
+      - data/${key}/student.safetensors:
+          persist: true
   evaluate:
     foreach: ${datasets}
     do:
@@ -99,6 +124,8 @@ stages:
       - data/${key}/stage1.safetensors
       - data/${key}/affinity.h5
       - data/${key}/model.safetensors
+      - data/${key}/lessons.h5
+      - data/${key}/student.safetensors
       outs:
       - reports/${key}/report.html:
           push: false

@@ -94,6 +94,36 @@ stage2:
   loss:
   thresholds:
 
+student:
+  enabled:  # Distil the final model into one small network, for deployment.
+  unlabelled:  # A folder of further crops, which the final model labels for the student.
+  backbone:
+  size:
+  margin:
+  stride:
+  dilation:
+  dropout:
+  weights:
+  train_on:
+  epochs:
+  effort:
+  batch:
+  optimiser:
+  lr:
+  head_lr:
+  weight_decay:
+  schedule:
+  ema:
+  freeze:
+  shift:
+  zoom:
+  lighting:
+  erase:
+  loss:
+  thresholds:
+  f1_weight:
+  crops:
+
 evaluate:
   resamples:
   errors:

@@ -29,6 +29,8 @@ STAGES = [
     ("lgnet-pipeline", "cams"),
     ("lgnet-pipeline", "affinity"),
     ("lgnet-train", "stage2"),
+    ("lgnet-train", "lessons"),
+    ("lgnet-train", "student"),
     ("lgnet-train", "evaluate"),
 ]
 ENVIRONMENT = dict(os.environ)  # as conftest.py has set it
@@ -43,6 +45,7 @@ affinity: {}
 proposals: {count: 20}
 stage1: {epochs: 2, batch: 8}
 stage2: {epochs: 2, batch: 8}
+student: {epochs: 1, batch: 8}
 evaluate: {resamples: 20}
 """
 

@@ -1,13 +1,16 @@
 """Progress, notes and tables in the terminal. Only results go to standard output."""
 
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TypeVar
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 from tqdm import tqdm
+
+T = TypeVar("T")
 
 
 def progress(label: str, total: int | None, done: int = 0, hidden: bool = False) -> tqdm:
@@ -24,6 +27,12 @@ def progress(label: str, total: int | None, done: int = 0, hidden: bool = False)
     )
 
 
+def counted(items: Iterable[T], bar: tqdm) -> Iterator[T]:
+    for item in items:
+        yield item
+        bar.update()
+
+
 def note(message: str) -> None:
     tqdm.write(message, file=sys.stderr)
 
@@ -31,6 +40,11 @@ def note(message: str) -> None:
 def printable(text: str) -> str:
     """`text` with control characters and undecodable bytes escaped."""
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def marked(attribute: str, weak: bool) -> str:
+    """An attribute's name, as people are shown it."""
+    return f"{attribute} (weak)" if weak else attribute
 
 
 def percent(value: float | None) -> str:

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from lgnet.base.errors import LGNetError
 
 _EXTRAS = {
+    "openvino": ("openvino",),
     "tools": ("h5py", "matplotlib", "openpyxl", "scipy"),
     "train": (
         "dask",

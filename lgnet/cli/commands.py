@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from lgnet.cli.program import FILE, PATH, device_option, program
+from lgnet.cli.program import FILE, PATH, Model, device_option, program
+from lgnet.store.starter import STARTER, model_path
 
 if TYPE_CHECKING:
     from lgnet.inference.predictor import Predictor
@@ -25,20 +26,29 @@ forest_option = click.option(
 
 @program
 def main() -> None:
-    """Use a trained LG-Net model. To train one, start with `lgnet-pipeline init`."""
+    """Use a trained LG-Net model. MODEL is a model file, or `starter` for the one that comes with LG-Net.
+
+    To train your own, start with `lgnet-pipeline init`.
+    """
 
 
-def with_model(function: Callable[..., None]) -> Callable[..., None]:
+def with_model(function: Callable[..., None], starter: str = ".onnx") -> Callable[..., None]:
     """Turns the MODEL argument and its options into `load`, which makes a file's `Predictor`."""
 
-    @click.argument("model", type=FILE)
+    @click.argument("model", type=Model(starter))
     @device_option
+    @click.option(
+        "--runtime",
+        type=click.Choice(["auto", "onnxruntime", "openvino"], case_sensitive=False),
+        default="auto",
+        help="For an .onnx model. Default: the fastest that is installed.",
+    )
     @forest_option
     @functools.wraps(function)
-    def command(model: Path, device: str, forest: Path | None, **rest: Any) -> None:
+    def command(model: Path, device: str, runtime: str, forest: Path | None, **rest: Any) -> None:
         from lgnet.inference.predictor import Predictor
 
-        function(model, functools.partial(Predictor, device=device, forest=forest), **rest)
+        function(model, functools.partial(Predictor, device=device, runtime=runtime, forest=forest), **rest)
 
     return command
 
@@ -76,19 +86,19 @@ def predict(
     if output is None:
         if form != "table" and isinstance(sys.stdout, io.TextIOWrapper):  # data, whatever the platform
             sys.stdout.reconfigure(encoding="utf-8", newline="")
-        write_records(predictions, predictor.attributes, form, sys.stdout)
+        write_records(predictions, form, sys.stdout)
     else:
         encoding = "utf-8-sig" if form == "csv" else "utf-8"  # Excel needs the mark
         with (
             output_file(output) as path,
             path.open("w", encoding=encoding, newline="") as file,
         ):
-            write_records(predictions, predictor.attributes, form, file)
+            write_records(predictions, form, file)
     predictions.finish()
 
 
 @main.command()
-@with_model
+@functools.partial(with_model, starter=".safetensors")
 @click.argument("image", type=FILE)
 @click.option("--attribute", "-a", "names", metavar="NAME", multiple=True, help="Default: those present.")
 @click.option("--output", "-o", type=OUTPUT, help="Default: IMAGE's name with .explained.png, here.")
@@ -136,7 +146,7 @@ def search(
     lgnet search model.safetensors crops/ "Backpack Hat -LongSleeve"
     lgnet search predictions.jsonl "Backpack Hat -LongSleeve"
     """
-    from lgnet.base.console import note, print_table
+    from lgnet.base.console import marked, note, print_table
     from lgnet.inference.image_paths import Predictions
     from lgnet.inference.prediction_files import FORMATS, Records, read_records
     from lgnet.tasks.search import draw_matches, parse_query, rank, split_words
@@ -171,7 +181,8 @@ def search(
         ]
         for place, match in enumerate(matches, 1)
     ]
-    print_table(["rank", "score", *query, "match", "image"], rows)
+    terms = [marked(name, matches[0].prediction[name].weak) for name in query]
+    print_table(["rank", "score", *terms, "match", "image"], rows)
     if not any(match.passes for match in matches):
         note(
             "No match: none of these images passes the thresholds for every term. They are only the nearest."
@@ -183,35 +194,50 @@ def search(
 
 
 @main.command()
-@click.argument("model", type=FILE)
+@click.argument("model", type=Model(".safetensors"))
 @click.option("--output", "-o", type=OUTPUT, required=True, help="The .onnx file to write.")
+@click.option("--int8", is_flag=True, help="Compute in 8 bits, which makes a student three times as fast.")
+@click.option("--edge", is_flag=True, help="One float NCHW input, for OpenCV's DNN module and the like.")
+@click.option("--batch", type=click.IntRange(1, 256), help="Fix the number of images. Default: any.")
 @click.option(
     "--fixed-boxes", is_flag=True, help="Put a grid of boxes inside, so that no proposals are needed."
 )
 @click.option("--check", metavar="INPUT", multiple=True, help="Check on these images, not on drawn ones.")
 @forest_option
-def export(model: Path, output: Path, fixed_boxes: bool, check: tuple[str, ...], forest: Path | None) -> None:
+def export(model: Path, output: Path, check: tuple[str, ...], forest: Path | None, **options: Any) -> None:
     """Export a model to one ONNX file, checked against PyTorch."""
     if output.suffix.lower() != ".onnx":
         raise click.UsageError("--output must end in .onnx.")
-    from lgnet.base.user_output import check_output
-    from lgnet.inference.export import TOLERANCE, export_model, is_export
+    from lgnet.inference.export import Form, copy_starter, export_model, sidecar
+    from lgnet.inference.export.check import TOLERANCE
     from lgnet.inference.image_paths import expand
 
-    check_output(output, "an export from LG-Net", is_export)
-    result = export_model(model, output, fixed_boxes, expand(check), forest)
-    images = f"{result.images} {'images' if check else 'drawn images'}"
-    reference = "PyTorch's with the same grid" if fixed_boxes else "PyTorch's"
-    click.echo(
-        f"Wrote {output}. On {images}, {result.agreement:.2%} of its probabilities are within {TOLERANCE} of "
-        f"{reference}; the largest gap is {result.largest_gap:.1e}."
-    )
-    if result.grid:
+    form = Form(**options)
+    if model == model_path(STARTER) and form == Form(int8=True) and not check:
+        copy_starter(output)
+        click.echo(f"Wrote {output}, a copy of the starter's own 8-bit export.")
+        return
+    result = export_model(model, output, form, expand(check), forest)
+    change, moved = result.change, result.from_original
+    written = f"{output} and {sidecar(output)}" if form.edge else output
+    images = f"{result.images} {'images' if check or form.int8 else 'drawn images'}"
+    reference = "PyTorch's with the same grid" if moved or form.fixed_boxes else "PyTorch's"
+    if form.int8:
+        click.echo(
+            f"Wrote {written}. On {images}, {change.same:.2%} of its decisions agree with {reference}, and "
+            f"{change.clear_same:.2%} of the clear ones. The mean gap in probability is {change.mean_gap:.3f}."
+        )
+    else:
+        click.echo(
+            f"Wrote {written}. On {images}, {change.close:.2%} of its probabilities are within {TOLERANCE} "
+            f"of {reference}; the largest gap is {change.largest_gap:.1e}."
+        )
+    if moved:
         click.echo(
             f"The grid makes it another model. Against the original with EdgeBoxes, probabilities move by up "
-            f"to {result.grid.largest_gap:.3f}, and {result.grid.changed:.2%} of the decisions change."
+            f"to {moved.largest_gap:.3f}, and {1 - moved.same:.2%} of the decisions change."
         )
-        if not check:
+        if not check and not form.int8:
             click.echo("To see that on real crops, pass --check FOLDER.")
 
 
@@ -231,7 +257,9 @@ def export(model: Path, output: Path, fixed_boxes: bool, check: tuple[str, ...],
     "--match", "pairs", metavar="OURS:THEIRS", multiple=True, help="Pair attributes whose names differ."
 )
 @click.option("--boxes", type=FILE, help="Score the boxes, not the labels, against this table of true ones.")
-@click.option("--against", type=FILE, help="Another model or file of predictions, for paired differences.")
+@click.option(
+    "--against", type=Model(".onnx"), help="Another model or file of predictions, for paired differences."
+)
 @click.option("--output", "-o", type=OUTPUT, help="Write all scores to this JSON file.")
 def evaluate(
     model: Path,

@@ -17,9 +17,22 @@ from lgnet import __version__
 from lgnet.base.errors import LGNetError
 from lgnet.base.extras import extras_named
 from lgnet.store.stages import PACKAGES, STAGES
+from lgnet.store.starter import model_path
 
 PATH = click.Path(path_type=Path)
 FILE = click.Path(path_type=Path, exists=True, dir_okay=False)
+
+
+class Model(click.Path):
+    """A model file, or the starter in the form that `suffix` names."""
+
+    def __init__(self, suffix: str) -> None:
+        super().__init__(path_type=Path, exists=True, dir_okay=False)
+        self._suffix = suffix
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        return super().convert(model_path(value, self._suffix), param, ctx)
+
 
 device_option = click.option(
     "--device",

@@ -64,11 +64,13 @@ PRESETS: dict[str, dict[str, dict[str, Any]]] = {
         "cams": {"threshold": 0.2, "region": "all", "subcell": False},
         "affinity": _PLAIN_IOU,
         "stage2": _PAPER | {"head": "roi", "roi_size": 14, "pooling": "guided", "loss": "sum"},
+        "student": {"enabled": False},
     },
     "demo": {
         "grounding": _UNGROUNDED,
         "stage1": _DEMO,
         "affinity": _PLAIN_IOU,
         "stage2": _DEMO | {"weights": "stage1", "epochs": 3, "loss": "own"},
+        "student": _DEMO | {"weights": "stage1", "epochs": 2},
     },
 }

@@ -28,6 +28,8 @@ ESSENTIAL = (
     "stage2.weights",
     "stage2.epochs",
     "stage2.f1_weight",
+    "student.enabled",
+    "student.unlabelled",
 )
 
 
@@ -75,7 +77,9 @@ class Proposals:
 @dataclass(frozen=True)
 class Grounding:
     enabled: bool = setting(True, "Learn from SigLIP 2 where hats, bags and other parts are.")
-    weights: str = setting("", "A local copy of its model.safetensors. Default: download it.")
+    weights: str = setting(
+        "", "Its model.safetensors, or a grounded model such as starter. Default: download."
+    )
     crops: int = setting(1500, "The most training crops that get part maps.", 16, 50_000)
     places: tuple[tuple[str, str], ...] = setting((), "Where attributes lie, as in [[lanyard, neck]].")
 
@@ -83,7 +87,9 @@ class Grounding:
 @dataclass(frozen=True)
 class Cams:
     threshold: float = setting(0.5, "Cells above this share of the map's peak are active.", 0, 0.99)
-    region: Literal["peak", "all"] = setting("peak", "Box the peak's connected region, or all active cells.")
+    region: Literal["peak", "all", "profile"] = setting(
+        "peak", "Box the peak's connected region, all active cells, or quickly by rows and columns."
+    )
     subcell: bool = setting(True, "Put box edges where the interpolated map crosses the threshold.")
 
 
@@ -172,6 +178,17 @@ class Stage2(Training, LocalBranch):
 
 
 @dataclass(frozen=True)
+class Student(Stage1):
+    enabled: bool = setting(True, "Distil the final model into one small network, for deployment.")
+    unlabelled: str = setting("", "A folder of further crops, which the final model labels for the student.")
+    crops: int = setting(10_000, "The most crops for which the teacher's part maps are stored.", 16, 200_000)
+    backbone: str = other_default(Branch, "backbone", "mobilenetv4_conv_small.e2400_r224_in1k")
+    effort: float = other_default(Training, "effort", 30)
+    batch: int = other_default(Training, "batch", 32)
+    freeze: Literal[0, 2, 4, 8, 16] = other_default(Training, "freeze", 2)
+
+
+@dataclass(frozen=True)
 class Evaluate:
     resamples: int = setting(1000, "Bootstrap resamples behind each interval.", 20, 100_000)
     errors: int = setting(4, "Images of each kind of error per attribute in the report.", 1, 20)
@@ -180,7 +197,7 @@ class Evaluate:
 @dataclass(frozen=True)
 class Settings:
     preset: Preset = setting("fast", "The values that all other settings start from.")
-    seed: int = setting(0, "Seed of both training stages.", 0, 2**31)
+    seed: int = setting(0, "Seed of the training stages.", 0, 2**31)
     dataset: Dataset = Dataset()
     proposals: Proposals = Proposals()
     grounding: Grounding = Grounding()
@@ -188,4 +205,5 @@ class Settings:
     cams: Cams = Cams()
     affinity: Affinity = Affinity()
     stage2: Stage2 = Stage2()
+    student: Student = Student()
     evaluate: Evaluate = Evaluate()

@@ -23,6 +23,18 @@ def matches(name: str, pattern: str) -> bool:
     return fnmatchcase(name, pattern) or fnmatchcase(name.partition("=")[0], pattern)
 
 
+def same_names(ours: Sequence[str], theirs: Sequence[str]) -> dict[int, int]:
+    """Their position for each of ours that they have: `Short sleeve` is `ShortSleeve` and `short_sleeve`."""
+
+    def plain(name: str) -> str:
+        return re.sub(r"[\s_]+|(?<=\D)-|-(?=\D)", "", folded(name))  # the hyphen in 1-5 is no space
+
+    exact = {folded(name): position for position, name in enumerate(theirs)}
+    loose = {plain(name): position for position, name in enumerate(theirs)}
+    found = {position: exact.get(folded(name), loose.get(plain(name))) for position, name in enumerate(ours)}
+    return {position: other for position, other in found.items() if other is not None}
+
+
 def find(attributes: Sequence[str], patterns: Sequence[str], setting: str) -> list[int]:
     """The positions that the patterns name, in the patterns' order."""
     found = []

@@ -1,6 +1,5 @@
 """Finds every bad row and image of a dataset in one pass."""
 
-import hashlib
 from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
@@ -15,6 +14,7 @@ from lgnet.datasets.annotations import Annotations
 from lgnet.datasets.image_names import ImageFolder
 from lgnet.datasets.twins import SKETCH_BYTES, sketch
 from lgnet.store.index import UNKNOWN
+from lgnet.store.seen import file_digest
 from lgnet.vision.images import decode, read_bytes
 
 
@@ -83,7 +83,7 @@ class Checker:
         def examine(name: str) -> tuple[str, bytes, bytes | ImageError]:
             try:
                 data = read_bytes(self._root / name)
-                digest = hashlib.sha256(data).digest()[:8]
+                digest = file_digest(data)
                 return name, data, checked.get(digest) or digest + sketch(decode(data))
             except ImageError as error:
                 return name, b"", error

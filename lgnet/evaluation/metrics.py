@@ -14,14 +14,30 @@ HEADLINE = ("mA", "accuracy", "precision", "recall", "f1", "f1_per_image", "mAP"
 Scores = dict[str, float | None]  # None where no attribute or image qualifies
 
 
-def decide(probabilities: np.ndarray, thresholds: Any, groups: Sequence[Sequence[int]]) -> np.ndarray:
+class Decider:
     """Present at or above the threshold. In an exclusive group, only the one that is most times above it."""
-    thresholds = np.broadcast_to(np.asarray(thresholds, probabilities.dtype), probabilities.shape[1:])
-    present = probabilities >= thresholds
-    for group in map(list, groups):
-        ratios = probabilities[:, group] / thresholds[group].clip(min=1e-12)
-        present[:, group] &= ratios.argmax(1)[:, None] == np.arange(len(group))
-    return present
+
+    def __init__(self, thresholds: Any, groups: Sequence[Sequence[int]]) -> None:
+        self._thresholds, self._groups = np.asarray(thresholds), np.arange(len(groups))
+        # Shorter groups repeat their first member, so that one array holds them all.
+        longest = max(map(len, groups), default=0)
+        self._members = np.array([[*group, *[group[0]] * (longest - len(group))] for group in groups], int)
+
+    def __call__(self, probabilities: np.ndarray) -> np.ndarray:
+        thresholds = self._thresholds.astype(probabilities.dtype)
+        present = probabilities >= thresholds
+        if len(self._groups):
+            ratios = probabilities / np.maximum(thresholds, 1e-12)
+            rows = np.arange(len(present))[:, None]
+            winners = self._members[self._groups, ratios[:, self._members].argmax(2)]
+            passed = present[rows, winners]
+            present[:, self._members] = False
+            present[rows, winners] = passed
+        return present
+
+
+def decide(probabilities: np.ndarray, thresholds: Any, groups: Sequence[Sequence[int]]) -> np.ndarray:
+    return Decider(thresholds, groups)(probabilities)
 
 
 def one_per_group(thresholds: Any, groups: Sequence[Sequence[int]]) -> np.ndarray:

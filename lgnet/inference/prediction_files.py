@@ -5,10 +5,11 @@ import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import TextIO
 
-from lgnet.base.console import printable
+from lgnet.base.console import marked, printable
 from lgnet.base.errors import LGNetError
 from lgnet.base.spreadsheets import below, readings, top_rows
 from lgnet.inference.predictor import Attribute, Prediction
@@ -17,12 +18,13 @@ FORMATS = {".jsonl": "jsonl", ".csv": "csv"}
 Records = Iterable[tuple[str, Prediction]]
 
 _TABLE_HEAD = "attributes present, with their probabilities"
+_BOOL = ("false", "true")
 _FORMULA = re.compile(r"'*[=+\-@\t\r\n]")
 
 
-def write_records(records: Records, attributes: Sequence[str], form: str, file: TextIO) -> None:
+def write_records(records: Records, form: str, file: TextIO) -> None:
     """Writes each record as it arrives."""
-    {"jsonl": _write_jsonl, "csv": _write_csv, "table": _write_table}[form](records, attributes, file)
+    {"jsonl": _write_jsonl, "csv": _write_csv, "table": _write_table}[form](records, file)
 
 
 def holds_records(path: Path) -> bool:
@@ -36,45 +38,57 @@ def holds_records(path: Path) -> bool:
     return is_csv or bool(re.fullmatch(f"image +{_TABLE_HEAD}", line))
 
 
-def _write_jsonl(records: Records, _: Sequence[str], file: TextIO) -> None:
+def _write_jsonl(records: Records, file: TextIO) -> None:
+    """By hand, because `json` would take a fifth as long as a student's whole prediction."""
+    key = cache(json.dumps)
     for path, prediction in records:
-        attributes = {
-            name: {
-                "probability": float(f"{found.probability:.7g}"),
-                "present": found.present,
-                "visible": found.visible,
-                "box": found.box,
-            }
-            for name, found in prediction.attributes.items()
-        }
+        attributes = ", ".join(
+            [
+                f'{key(name)}: {{"probability": {found.probability:.7g}, "present": {_BOOL[found.present]}, '
+                f'"visible": {_BOOL[found.visible]}, "box": {list(found.box) if found.box else "null"}'
+                + (', "weak": true}' if found.weak else "}")
+                for name, found in prediction.attributes.items()
+            ]
+        )
         person = round(prediction.person, 4)
-        file.write(json.dumps({"image": path, "person": person, "attributes": attributes}) + "\n")
+        file.write(f'{{"image": {json.dumps(path)}, "person": {person}, "attributes": {{{attributes}}}}}\n')
 
 
-def _write_csv(records: Records, attributes: Sequence[str], file: TextIO) -> None:
+def _write_csv(records: Records, file: TextIO) -> None:
     writer = csv.writer(file)
-    writer.writerow(
-        ["image", *(_as_text(name + part) for name in attributes for part in ("", ":present", ":box"))]
-    )
-    for path, prediction in records:
-        cells: list[object] = [_as_text(path)]
+    for number, (path, prediction) in enumerate(records):
+        if not number:
+            writer.writerow(["image", *_csv_columns(prediction)])
+        cells = [_as_text(path)]
         for found in prediction.attributes.values():
-            cells += [f"{found.probability:.7g}", int(found.present), " ".join(map(str, found.box or ()))]
+            cells += f"{found.probability:.7g}", "1" if found.present else "0"
+            if found.weak:
+                cells.append("weak")
+            cells.append("{} {} {} {}".format(*found.box) if found.box else "")
         writer.writerow(cells)
 
 
-def _write_table(records: Records, _: Sequence[str], file: TextIO) -> None:
+def _csv_columns(prediction: Prediction) -> Iterator[str]:
+    for name, found in prediction.attributes.items():
+        for part in ("", ":present", *([":note"] if found.weak else []), ":box"):
+            yield _as_text(name + part)
+
+
+def _write_table(records: Records, file: TextIO) -> None:
     width = 0
     for path, prediction in records:
         if not width:
             width = max(len(path), len("image"))
             file.write(f"{'image':{width}}  {_TABLE_HEAD}\n")
         names = sorted(prediction.present, key=lambda name: -prediction[name].probability)
-        found = ", ".join(f"{name} {prediction[name].probability:.2f}" for name in names)
+        found = ", ".join(
+            f"{marked(name, prediction[name].weak)} {prediction[name].probability:.2f}" for name in names
+        )
         if prediction.person < 0.5:
             found = "no person"
         elif hidden := [name for name, attribute in prediction.attributes.items() if not attribute.visible]:
-            found = f"{found or 'none'}; not visible: {', '.join(hidden)}"
+            columns = dict.fromkeys(name.partition("=")[0] for name in hidden)  # a group is hidden as a whole
+            found = f"{found or 'none'}; not visible: {', '.join(columns)}"
         file.write(printable(f"{path:{width}}  {found or 'none'}") + "\n")
 
 
@@ -109,7 +123,11 @@ def _read_jsonl(path: Path) -> Iterator[tuple[str, Prediction]]:
                 for name, found in record.get("attributes", record).items():
                     found = found if isinstance(found, dict) else {"probability": found}
                     read = _attribute(name, found["probability"], found.get("present"), found.get("box"))
-                    attributes[name] = read if found.get("visible", True) else replace(read, visible=False)
+                    if not found.get("visible", True) or found.get("weak"):
+                        read = replace(
+                            read, visible=found.get("visible", True), weak=found.get("weak", False)
+                        )
+                    attributes[name] = read
             except LGNetError as error:
                 raise LGNetError(f"{path} line {number}: {error}") from None
             except (ValueError, KeyError, TypeError, AttributeError):
@@ -150,7 +168,8 @@ def _from_cells(name: str, cells: dict[str, str]) -> Attribute:
     decision = cells.get(f"{key}:present")
     present = None if decision is None else bool(float(decision.replace(",", ".")))
     read = _attribute(name, cells[key].replace(",", "."), present, cells.get(f"{key}:box", "").split())
-    return replace(read, visible=False) if f"{key}:box" in cells and not read.probability else read
+    hidden, weak = f"{key}:box" in cells and not read.probability, cells.get(f"{key}:note") == "weak"
+    return replace(read, visible=not hidden, weak=weak) if hidden or weak else read
 
 
 def _attribute(

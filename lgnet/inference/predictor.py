@@ -6,16 +6,18 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain, islice
 from pathlib import Path
-from typing import Literal, overload
+from typing import Any, Literal, cast, overload
 
 import numpy as np
 from PIL import Image
 
 from lgnet.base.errors import ImageError, LGNetError
 from lgnet.base.threads import batched, cores, ordered_map
-from lgnet.evaluation.metrics import decide
+from lgnet.evaluation.metrics import Decider
 from lgnet.inference.runtimes import Arrays, load_runtime
+from lgnet.store.starter import model_path
 from lgnet.vision.edgeboxes import model_proposer
 from lgnet.vision.images import decode, from_array, from_pil, read_bytes, resize
 
@@ -30,6 +32,7 @@ class Attribute:
     present: bool
     box: Box | None  # (x0, y0, x1, y1) in the caller's pixels; None where the attribute is not present
     visible: bool = True  # False where its place is out of view. The probability is 0 then.
+    weak: bool = False  # True where the model is known to do this attribute badly
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,8 +63,9 @@ class Predictor:
     An image is a path, a file's bytes, a PIL image, or a uint8 array of height x width x channels.
 
     Args:
-        model: The model file.
+        model: The model file, or "starter" for the one that comes with LG-Net.
         device: auto, cpu, cuda, cuda:N or mps.
+        runtime: For an .onnx model: onnxruntime, openvino, or auto for the fastest that is installed.
         colour_order: The channel order of arrays. OpenCV's is "bgr". Files and PIL images ignore it.
         threshold: One threshold for all attributes, in place of the fitted ones. In an exclusive group,
             the likeliest attribute is then present if it reaches this threshold.
@@ -75,6 +79,7 @@ class Predictor:
         model: str | os.PathLike[str],
         device: str = "auto",
         *,
+        runtime: str = "auto",
         colour_order: ColourOrder = "rgb",
         threshold: float | None = None,
         all_boxes: bool = False,
@@ -87,12 +92,13 @@ class Predictor:
             raise LGNetError(f"threshold must be from 0 to 1, not {threshold}.")
         if batch_size is not None and batch_size < 1:
             raise LGNetError(f"batch_size must be 1 or more, not {batch_size}.")
-        self.runtime = load_runtime(Path(model), device)
+        self.runtime = load_runtime(model_path(model, ".onnx"), device, runtime)
         self.card = self.runtime.card
         self.attributes = list(self.card.attributes)
         self._all_boxes = all_boxes
         self._bgr = colour_order == "bgr"
-        self._thresholds = self.card.cutoffs if threshold is None else threshold
+        self._weak = [name in self.card.weak for name in self.attributes]
+        self._decide = Decider(self.card.cutoffs if threshold is None else threshold, self.card.groups)
         self._batch_size = batch_size or (8 if self.runtime.on_cpu else 64)
         self._proposer = model_proposer(self.card.proposals, forest) if self.card.proposals else None
 
@@ -116,12 +122,14 @@ class Predictor:
         """
         pixels = self.pixels(frame)
         places = [_clip(box, pixels) for box in boxes]
-        prepared = ordered_map(
-            lambda place: self._prepare_part(pixels, place), filter(None, places), cores(), self._batch_size
-        )
-        found = (result for batch in batched(prepared, self._batch_size) for result in self._finish(batch))
-        nothing = dict.fromkeys(self.attributes, Attribute(0.0, False, None, False))
-        return [next(found) if place else Prediction(dict(nothing), False, 0.0) for place in places]
+        found = self._results(partial(self._prepare_part, pixels, place) for place in places if place)
+        nothing = {
+            name: Attribute(0.0, False, None, False, name in self.card.weak) for name in self.attributes
+        }
+        return [
+            cast(Prediction, next(found)) if place else Prediction(dict(nothing), False, 0.0)
+            for place in places
+        ]
 
     @overload
     def stream(self, images: Iterable[ImageLike], errors: Literal["raise"] = ...) -> Iterator[Prediction]: ...
@@ -131,7 +139,7 @@ class Predictor:
     ) -> Iterator[Prediction | ImageError]: ...
 
     def stream(self, images: Iterable[ImageLike], errors: str = "raise") -> Iterator[Prediction | ImageError]:
-        """Any number of images in bounded memory, in order. Decoding and proposals overlap the network.
+        """Any number of images in bounded memory, in order. Each core works on a batch of its own.
 
         With `errors="yield"`, an unreadable image gives its `ImageError` in place of a result.
         """
@@ -146,19 +154,15 @@ class Predictor:
                     return partial(self._prepare_part, self.pixels(image).copy())
             return partial(self.prepare, image)
 
-        def attempt(prepare: Callable[[], Prepared]) -> Prepared | ImageError:
-            try:
-                return prepare()
-            except ImageError as error:
-                return error
+        for result in self._results(map(take, images)):
+            if isinstance(result, ImageError) and errors == "raise":
+                raise result
+            yield result
 
-        prepared = ordered_map(attempt, map(take, images), min(cores(), 16), 2 * self._batch_size)
-        for batch in batched(prepared, self._batch_size):
-            results = iter(self._finish([item for item in batch if isinstance(item, Prepared)]))
-            for item in batch:
-                if isinstance(item, ImageError) and errors == "raise":
-                    raise item
-                yield item if isinstance(item, ImageError) else next(results)
+    def probabilities(self, images: Iterable[ImageLike]) -> np.ndarray:
+        """(images, attributes) float32."""
+        rows = ([found.probability for found in each.attributes.values()] for each in self.stream(images))
+        return np.fromiter(rows, np.dtype((np.float32, (len(self.attributes),))))
 
     def pixels(self, image: ImageLike) -> np.ndarray:
         """The image as (H, W, 3) RGB uint8, upright. Boxes refer to these pixels."""
@@ -178,11 +182,28 @@ class Predictor:
     def prepare(self, image: ImageLike) -> Prepared:
         return self._prepare_part(self.pixels(image))
 
-    def run(self, batch: Sequence[Prepared]) -> Arrays:
+    def run(self, batch: Sequence[Prepared], one_core: bool = False) -> Arrays:
         """The runtime's raw outputs."""
-        return self.runtime(
-            {name: np.stack([item.inputs[name] for item in batch]) for name in batch[0].inputs}
+        inputs = {name: np.array([item.inputs[name] for item in batch]) for name in batch[0].inputs}
+        return self.runtime(inputs, one_core)
+
+    def _results(self, jobs: Iterable[Callable[[], Prepared]]) -> Iterator[Prediction | ImageError]:
+        batches = batched(jobs, self._batch_size)
+        first, threads = list(islice(batches, 2)), min(cores(), 16)
+        if len(first) == 1:  # too few to share out, so all cores work on the one batch
+            slow = self._proposer and len(first[0]) > 1
+            return iter(self._work(first[0], False, threads if slow else 1))
+        done = ordered_map(self._work, chain(first, batches), threads, 2 * threads)
+        return chain.from_iterable(done)
+
+    def _work(
+        self, jobs: list[Callable[[], Prepared]], one_core: bool = True, threads: int = 1
+    ) -> list[Prediction | ImageError]:
+        prepared = list(
+            ordered_map(_attempt, jobs, threads, len(jobs)) if threads > 1 else map(_attempt, jobs)
         )
+        results = iter(self._finish([item for item in prepared if isinstance(item, Prepared)], one_core))
+        return [item if isinstance(item, ImageError) else next(results) for item in prepared]
 
     def _prepare_part(self, pixels: np.ndarray, place: tuple[int, int, int, int] | None = None) -> Prepared:
         place = place or (0, 0, pixels.shape[1], pixels.shape[0])
@@ -192,31 +213,44 @@ class Predictor:
             inputs["proposals"] = self._proposer(part)[0]
         return Prepared(inputs, place)
 
-    def _finish(self, batch: Sequence[Prepared]) -> list[Prediction]:
+    def _finish(self, batch: Sequence[Prepared], one_core: bool = False) -> list[Prediction]:
         if not batch:
             return []
-        outputs = self.run(batch)
-        if not np.isfinite(outputs["probabilities"]).all():
-            raise LGNetError("The model gives values that are not numbers. Its file is damaged.")
+        outputs = self.run(batch, one_core)
         probabilities = outputs["probabilities"]
-        # A model without grounding takes every image for a whole person.
-        person = outputs.get("person", np.ones(len(batch)))
-        visible = outputs.get("visible", np.ones(probabilities.shape, bool))
-        present = decide(probabilities, self._thresholds, self.card.groups) & visible
-        places = np.array([item.place for item in batch], float)[:, None]
-        start, extent = places[..., :2], places[..., 2:] - places[..., :2]
-        boxes = (np.tile(start, 2) + outputs["boxes"] * np.tile(extent, 2)).round(2)
-        columns = person, probabilities, present, boxes, visible
+        if not np.isfinite(probabilities).all():
+            raise LGNetError("The model gives values that are not numbers. Its file is damaged.")
+        if "person" in outputs:
+            person, visible = outputs["person"], outputs["visible"]
+        else:  # a model without grounding takes every image for a whole person
+            person, visible = np.ones(len(batch)), np.ones(probabilities.shape, bool)
+        present = self._decide(probabilities) & visible
+
+        # Most attributes are absent, and making their boxes would take as long as all the rest.
+        rows, columns = np.nonzero(present | self._all_boxes)
+        places = np.array([item.place for item in batch], float)[rows].reshape(-1, 2, 2)
+        start, shares = places[:, :1], outputs["boxes"][rows, columns].reshape(-1, 2, 2)
+        corners = (start + shares * (places[:, 1:] - start)).reshape(-1, 4).round(2)
+        boxes: list[list[Any]] = [[None] * len(self.attributes) for _ in batch]
+        for row, column, box in zip(rows.tolist(), columns.tolist(), corners.tolist(), strict=True):
+            boxes[row][column] = tuple(box)
+
+        images = zip(
+            person.tolist(), probabilities.tolist(), present.tolist(), boxes, visible.tolist(), strict=True
+        )
         return [
             Prediction(
-                {
-                    name: Attribute(value, found, tuple(box) if found or self._all_boxes else None, seen)
-                    for name, value, found, box, seen in zip(self.attributes, *image, strict=True)
-                },
-                person=someone,
+                dict(zip(self.attributes, map(Attribute, *own, self._weak), strict=True)), True, someone
             )
-            for someone, *image in zip(*map(np.ndarray.tolist, columns), strict=True)
+            for someone, *own in images
         ]
+
+
+def _attempt(prepare: Callable[[], Prepared]) -> Prepared | ImageError:
+    try:
+        return prepare()
+    except ImageError as error:
+        return error
 
 
 def _clip(box: Sequence[float], pixels: np.ndarray) -> tuple[int, int, int, int] | None:

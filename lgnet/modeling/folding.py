@@ -10,6 +10,13 @@ from torch.nn.utils.fusion import fuse_conv_bn_eval
 from lgnet.modeling.global_branch import GlobalBranch
 from lgnet.modeling.grounded_branch import GroundedBranch
 from lgnet.modeling.local_branch import LocalBranch
+from lgnet.modeling.network import LGNet
+
+
+def fold_model(model: LGNet) -> None:
+    for branch in (model.global_branch, model.local_branch):
+        if branch is not None:
+            fold(branch)
 
 
 @torch.no_grad()

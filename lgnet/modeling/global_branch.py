@@ -32,7 +32,7 @@ def centre_view(canvas: Tensor, branch: settings.Branch) -> tuple[Tensor, Tensor
 
 
 class Located(NamedTuple):
-    """What a global branch finds in a canvas. Only a grounded one gives the last three."""
+    """What a global branch finds in a canvas. Only a grounded one gives the last five."""
 
     logits: Tensor  # (B, C)
     maps: Tensor  # (B, C, H, W), of the window
@@ -40,6 +40,8 @@ class Located(NamedTuple):
     guides: Tensor | None = None  # (B, C, H, W) float16, of the image: where the local branch should look
     person: Tensor | None = None  # (B,) the probability that the image shows one
     visible: Tensor | None = None  # (B, C) whether the attribute's place is in view
+    parts: Tensor | None = None  # (B, P, H, W) shares, of the window
+    features: Tensor | None = None  # (B, K, H, W), of the window: its guess at SigLIP 2's
 
 
 class GlobalBranch(nn.Module):

@@ -14,7 +14,7 @@ from lgnet.config.anatomy import PLACES, ZONES
 from lgnet.modeling.backbones.backbone import Backbone
 from lgnet.modeling.boxes import from_window
 from lgnet.modeling.global_branch import Located, centre_view
-from lgnet.modeling.guidance import region_boxes
+from lgnet.modeling.guidance import activation_boxes
 from lgnet.modeling.local_branch import Parts
 from lgnet.modeling.poolings.attention import refine
 from lgnet.store.card import Ties
@@ -28,6 +28,7 @@ class Sights(NamedTuple):
 
     parts: Parts  # the attributes' logits and weights in each cell
     maps: Tensor  # (B, P, 2H, 2W) logits
+    shares: Tensor  # their softmax over the parts
     zones: Tensor  # (B, Z) logits of being in view
     features: Tensor  # (B, FEATURES, H, W): its guess at SigLIP 2's
 
@@ -108,33 +109,38 @@ class GroundedBranch(nn.Module):
 
     def forward(self, pixels: Tensor) -> Sights:
         maps, zones, cells = self.mapper(*self.backbone.with_earlier(pixels))
-        guides = self._guides(maps.detach().float().softmax(1), cells).flatten(2)
-        vectors = F.dropout2d(cells, self.branch.dropout, self.training).flatten(2).mT
-        guided = Parts(self.linear(vectors).mT, guides / guides.sum(2, keepdim=True), tuple(cells.shape[2:]))
-        return Sights(refine(guided, self.attention(vectors).mT), maps, zones, self.mapper.features(cells))
+        shares = maps.float().softmax(1)
+        guides = self._guides(shares.detach(), cells).flatten(2)
+        dropped = F.dropout2d(cells, self.branch.dropout, self.training)
+        # As convolutions, these need no transposing, which an export would pay for on every image.
+        logits, scores = (
+            F.conv2d(dropped, layer.weight[..., None, None], layer.bias).flatten(2)
+            for layer in (self.linear, self.attention)
+        )
+        parts = refine(Parts(logits, guides, tuple(cells.shape[2:])), scores)
+        return Sights(parts, maps, shares, zones, self.mapper.features(cells))
 
     def locate(self, canvas: Tensor, cams: settings.Cams) -> Located:
         pixels, window = centre_view(canvas, self.branch)
         sights = self(pixels)
-        shares = sights.maps.softmax(1)
-        shown = F.conv2d(shares, self.shows[..., None, None])
-        thresholds = (cams.threshold + self.tighter).clamp(max=0.99)[:, None, None]
-        single = self.single[:, None, None] if cams.region == "peak" else None
-        boxes = from_window(region_boxes(shown, thresholds, single, cams.subcell), window)
-        guides = self._guides(shares, sights.features)
+        shown = F.conv2d(sights.shares, self.shows[..., None, None])
+        boxes = activation_boxes(shown, cams, self.tighter, self.single)
+        guides = self._guides(sights.shares, sights.features)
         margin = round(self.branch.margin * guides.shape[2] / self.branch.size[0])
-        seen = sights.zones >= 0
+        # Without a person, no zone is in view.
+        zones = sights.zones.minimum(sights.zones[:, :1])
         return Located(
             sights.pooled(),
             shown[:, self.place],
-            boxes[:, self.place],
-            F.pad(guides, (margin,) * 4).half(),
+            (from_window(boxes, window) if self.branch.margin else boxes).index_select(1, self.place),
+            F.pad(guides / guides.amax((2, 3), keepdim=True), (margin,) * 4).half(),
             sights.zones[:, 0].sigmoid(),
-            seen[:, self.zone] & seen[:, :1],
+            zones.index_select(1, self.zone) >= 0,
+            sights.shares,
+            sights.features,
         )
 
     def _guides(self, shares: Tensor, cells: Tensor) -> Tensor:
-        """(B, C, H, W) weights with a peak of 1: where to look for each attribute."""
-        looks = F.conv2d(shares, self.looks[..., None, None]).float()
-        looks = F.interpolate(looks, cells.shape[2:], mode="bilinear").clamp(min=1e-6)
-        return (looks / looks.amax((2, 3), keepdim=True)).square()[:, self.place]
+        """(B, C, H, W) positive weights: where to look for each attribute."""
+        shares = F.interpolate(shares, cells.shape[2:], mode="bilinear")
+        return F.conv2d(shares, self.looks[self.place, :, None, None]).float().clamp(min=1e-6).square()

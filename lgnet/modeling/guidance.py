@@ -9,11 +9,37 @@ from lgnet.modeling.boxes import area, intersection, iou, over_union
 from lgnet.modeling.devices import memory_format
 from lgnet.modeling.regions import box_masks
 
+_POINTS, _STEEP = 64, 50  # along a profile, and the slope of its threshold
 
-def activation_boxes(maps: Tensor, settings: Cams) -> Tensor:
-    """(B, C, 4) boxes, as shares of the map, round the active cells of (B, C, H, W) activation maps."""
-    single = torch.ones(1, dtype=torch.bool, device=maps.device) if settings.region == "peak" else None
-    return region_boxes(maps, settings.threshold, single, settings.subcell)
+
+def activation_boxes(
+    maps: Tensor, settings: Cams, tighter: Tensor | None = None, single: Tensor | None = None
+) -> Tensor:
+    """(B, C, 4) boxes, as shares of the map, round the active cells of (B, C, H, W) activation maps.
+
+    For each map, `tighter` adds to the threshold, and `single` says whether it shows one thing.
+    """
+    threshold: Tensor | float = settings.threshold
+    if tighter is not None:
+        threshold = (threshold + tighter).clamp(max=0.99)[:, None, None]
+    if settings.region == "profile":
+        return profile_boxes(maps, threshold)
+    single = torch.ones(1, dtype=torch.bool, device=maps.device) if single is None else single[:, None, None]
+    return region_boxes(maps, threshold, single if settings.region == "peak" else None, settings.subcell)
+
+
+def profile_boxes(maps: Tensor, threshold: Tensor | float) -> Tensor:
+    """Boxes from the highest value in each column and in each row. It exports as a few plain operators."""
+    height, width = maps.shape[2:]
+    # Row 0 reads the columns from the right, 1 the rows from the bottom, and 2 and 3 the other way.
+    across, down = (F.interpolate(torch.eye(n)[None], _POINTS, mode="linear")[0] for n in (width, height))
+    reading = torch.cat([torch.block_diag(across.flip(1), down.flip(1)), torch.block_diag(across, down)], 1)
+    profiles = (torch.cat([maps.amax(2), maps.amax(3)], 2) @ reading.to(maps.device)).unflatten(2, (4, -1))
+    peak, floor = profiles.amax(3, keepdim=True), profiles.amin(3, keepdim=True).clamp(max=0)
+    drop = (peak - profiles) * (_STEEP / (peak - floor).clamp(min=1e-6))
+    inside = (_STEEP * (1 - threshold) + 0.5 - drop).clamp(0, 1)  # a step would let rounding move an edge
+    reach = (inside * torch.linspace(1 / _POINTS, 1, _POINTS, device=maps.device)).amax(3)
+    return torch.tensor([1.0, 1, 0, 0], device=maps.device) + reach * reach.new_tensor([-1.0, -1, 1, 1])
 
 
 def region_boxes(maps: Tensor, threshold: Tensor | float, single: Tensor | None, subcell: bool) -> Tensor:

@@ -4,17 +4,15 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-import safetensors.numpy
 import torch
 
 from lgnet import __version__
-from lgnet.base.files import atomic
 from lgnet.modeling.backbones.design import load_state
 from lgnet.modeling.global_branch import GlobalBranch
 from lgnet.modeling.grounded_branch import GroundedBranch
 from lgnet.modeling.local_branch import LocalBranch
 from lgnet.modeling.network import Fusion, LGNet
-from lgnet.store.card import METADATA_KEY, ModelCard, content_hash, read_model_header, read_tensors
+from lgnet.store.card import ModelCard, read_model_header, read_tensors, write_tensors
 from lgnet.store.provenance import Header
 from lgnet.store.seen import Seen
 
@@ -23,9 +21,7 @@ def save_model(path: Path, model: LGNet, header: Header, training: dict[str, Any
     """`training` is the record of the run: its learning curve and choices."""
     tensors = {key: value.cpu().contiguous().numpy() for key, value in model.state_dict().items()}
     details = {"card": asdict(model.card), "training": training, "seen": seen.plain(), "version": __version__}
-    header = replace(header, details=details).sealed(content_hash(tensors))
-    with atomic(path) as temporary:
-        temporary.write_bytes(safetensors.numpy.save(tensors, {METADATA_KEY: header.dumps()}))
+    write_tensors(path, tensors, replace(header, details=details))
 
 
 def load_model(path: Path, remedy: str = "") -> LGNet:

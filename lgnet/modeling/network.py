@@ -56,7 +56,7 @@ class Outputs(NamedTuple):
 
 
 class LGNet(nn.Module):
-    """The whole model, for inference. A stage-1 model has no local branch."""
+    """The whole model, for inference. A stage-1 model and a student have no local branch."""
 
     usual_boxes: Tensor
 
@@ -78,7 +78,16 @@ class LGNet(nn.Module):
         self, image: Tensor, proposals: Tensor | None = None, local_image: Tensor | None = None
     ) -> Outputs:
         """Takes the inputs that `ModelCard.canvases` lists, and (B, D, 4) proposals."""
-        found = self.global_branch.locate(image, self.card.cams)
+        return self.conclude(self.global_branch.locate(image, self.card.cams), image, proposals, local_image)
+
+    def conclude(
+        self,
+        found: Located,
+        image: Tensor,
+        proposals: Tensor | None = None,
+        local_image: Tensor | None = None,
+    ) -> Outputs:
+        """All that follows the global branch."""
         weights, attention, local_logits = None, None, torch.zeros_like(found.logits)
         if self.local_branch is not None and proposals is not None:
             weights = self._affinity(found, proposals).half()  # as it was stored for training

@@ -23,6 +23,7 @@ class Cells(NamedTuple):
 
     meaning: Tensor  # unit vectors, to compare with those of texts
     look: Tensor  # from a middle layer, where patches of one object are still alike and others are not
+    tokens: Tensor  # from the last layer, for `Siglip.describe`
 
 
 class Siglip:
@@ -72,8 +73,17 @@ class Siglip:
         # The head pools a whole image into the texts' space. Given one patch alone, it translates that.
         meaning = vision.head(tokens.flatten(0, 1)[:, None]).view_as(tokens)
         grid = [side // vision.config.patch_size for side in SIZE]
-        described = F.normalize(meaning.float(), dim=2), layers[2 * len(layers) // 3].float()
+        described = F.normalize(meaning.float(), dim=2), layers[2 * len(layers) // 3].float(), tokens
         return Cells(*(vectors.mT.unflatten(2, grid) for vectors in described))
+
+    @torch.no_grad()
+    def describe(self, cells: Cells, weights: Tensor) -> Tensor:
+        """(B, K) unit vectors of the regions that (B, H, W) weights mark, to compare with those of texts."""
+        head, tokens = self._model.vision_model.head, cells.tokens.flatten(2).mT
+        bias = weights.flatten(1).clamp(min=1e-6).log().to(tokens.dtype)
+        probe = head.probe.expand(len(tokens), -1, -1)
+        pooled = head.attention(probe, tokens, tokens, key_padding_mask=bias)[0][:, 0]
+        return F.normalize((pooled + head.mlp(head.layernorm(pooled))).float(), dim=1)
 
 
 def _download() -> Path:

@@ -1,6 +1,7 @@
 """All that a model file says about itself besides its weights. Needs no torch."""
 
 import hashlib
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,6 +12,7 @@ import safetensors.numpy
 from safetensors import SafetensorError, safe_open
 
 from lgnet.base.errors import LGNetError
+from lgnet.base.files import atomic
 from lgnet.config.settings import Affinity, Branch, Cams, LocalBranch, Proposals
 from lgnet.config.validation import build
 from lgnet.evaluation.metrics import likeliest_per_group
@@ -32,7 +34,7 @@ class Ties:
 
 @dataclass(frozen=True)
 class ModelCard:
-    kind: Literal["stage1", "lgnet"]  # also its key in metrics.json
+    kind: Literal["stage1", "lgnet", "student"]  # also its key in metrics.json
     attributes: tuple[str, ...]
     groups: tuple[tuple[int, ...], ...]  # attributes of which exactly one is present
     thresholds: tuple[float, ...]
@@ -47,6 +49,7 @@ class ModelCard:
     usual_boxes: tuple[tuple[float, float, float, float], ...] = ()
     likeliest_in_group: bool = False  # whether groups pass over `thresholds`
     unlearnt: tuple[str, ...] = ()  # training had no positives or no negatives, so these are never present
+    weak: tuple[str, ...] = ()  # those that a published model is known to do badly
 
     @property
     def cutoffs(self) -> tuple[float, ...]:
@@ -64,16 +67,27 @@ class ModelCard:
         return sizes
 
     @property
+    def largest_canvas(self) -> str:
+        return max(self.canvases, key=lambda name: math.prod(self.canvases[name]))
+
+    @property
     def outputs(self) -> list[str]:
         """The outputs that every runtime gives."""
         return ["probabilities", "boxes", *(["person", "visible"] if self.ties else [])]
 
     @staticmethod
     def of(header: Header, path: Path) -> "ModelCard":
+        if is_stand_in(header):
+            raise LGNetError(f"{path} holds no model, because `student.enabled` is false in its workspace.")
         try:
             return build(ModelCard, upgrade_card(header.details["card"], header.format_version))
         except (KeyError, TypeError, LGNetError) as error:
             raise LGNetError(f"{path} does not describe a model ({error}).") from None
+
+
+def is_stand_in(header: Header) -> bool:
+    """DVC needs a stage's file even when that stage is turned off."""
+    return bool(header.details.get("turned_off"))
 
 
 def read_model_header(path: Path) -> Header:
@@ -91,6 +105,12 @@ def read_tensors(path: Path, header: Header, remedy: str = "") -> dict[str, np.n
     if header.sealed(content_hash(tensors)) != header:
         raise LGNetError(f"{path} is damaged: its content does not match its fingerprint. {remedy}".strip())
     return upgrade_tensors(tensors, header.format_version)
+
+
+def write_tensors(path: Path, tensors: dict[str, np.ndarray], header: Header) -> None:
+    metadata = {METADATA_KEY: header.sealed(content_hash(tensors)).dumps()}
+    with atomic(path) as temporary:
+        temporary.write_bytes(safetensors.numpy.save(tensors, metadata))
 
 
 def content_hash(tensors: Mapping[str, np.ndarray]) -> str:

@@ -161,3 +161,16 @@ class ImageStore:
 
     def __getitem__(self, row: int) -> bytes:
         return self._artefact.read("bytes", slice(*self._offsets[row : row + 2].tolist())).tobytes()
+
+
+class Joined:
+    """Two stores of images as one."""
+
+    def __init__(self, first: "ImageStore | Joined", second: ImageStore) -> None:
+        self._first, self._second = first, second
+
+    def __len__(self) -> int:
+        return len(self._first) + len(self._second)
+
+    def __getitem__(self, row: int) -> bytes:
+        return self._first[row] if row < len(self._first) else self._second[row - len(self._first)]

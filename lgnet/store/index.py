@@ -54,6 +54,17 @@ class Index:
                 splits[rows[spoilt]] = NO_SPLIT
         return replace(self, splits=splits)
 
+    def with_unlabelled(self, digests: np.ndarray) -> "Index":
+        """With further training images, of which nothing else is known."""
+
+        def longer(name: str) -> np.ndarray:
+            array, value = getattr(self, name), SPLITS.index("train") if name == "splits" else UNKNOWN
+            return np.concatenate([array, np.full((len(digests), *array.shape[1:]), value, array.dtype)])
+
+        arrays = {name: longer(name) for name in _ARRAYS if name != "digests"}
+        names, digests = self.names + [""] * len(digests), np.concatenate([self.digests, digests])
+        return replace(self, names=names, digests=digests, **arrays)  # type: ignore[arg-type]
+
     def positive_rates(self) -> np.ndarray:
         """(C,) share of positives among known training labels, smoothed to stay inside (0, 1)."""
         labels = self.labels[self.rows("train")]

@@ -13,7 +13,7 @@ def upgrade_card(card: dict[str, Any], version: int) -> dict[str, Any]:
         card = card | {"kind": kind, "likeliest_in_group": True, "unlearnt": []}
     if version < 4:  # the usual boxes' share was a setting, and there was no grounding
         affinity = dict(card["affinity"])
-        card = card | {"usual_share": affinity.pop("usual"), "affinity": affinity, "ties": None}
+        card = card | {"usual_share": affinity.pop("usual"), "affinity": affinity, "ties": None, "weak": []}
     return card
 
 

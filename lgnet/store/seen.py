@@ -1,6 +1,7 @@
 """Which images a model and its ancestors have seen, so that no score counts them unannounced."""
 
 import base64
+import hashlib
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,9 +10,14 @@ import numpy as np
 from lgnet.store.provenance import Header
 
 
+def file_digest(data: bytes) -> bytes:
+    """The first 64 bits of the SHA-256 of an image file. Arrays hold them as "<u8"."""
+    return hashlib.sha256(data).digest()[:8]
+
+
 @dataclass(frozen=True)
 class Seen:
-    """Images stand here as their digests: the first 64 bits of the SHA-256 of the file."""
+    """Images stand here as their digests."""
 
     trained: np.ndarray
     validated: np.ndarray  # these chose an epoch or the thresholds

@@ -1,5 +1,6 @@
 """Keeps a stage's finished rows in its work folder, so that a killed run loses only what was in flight."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -42,13 +43,17 @@ class Shards:
         with atomic(self._job.work / f"{shard.start:010d}-{shard.stop}.npz") as path, path.open("wb") as file:
             np.savez(file, **arrays)  # type: ignore[arg-type]
 
+    def saved(self) -> Iterator[dict[str, np.ndarray]]:
+        """Each shard's arrays, in the order of their rows."""
+        return map(self._load, self._paths())
+
     def merge(self, **details: object) -> None:
         """Writes the stage's file. Rows go in by fixed blocks, so its bytes do not depend on the shards."""
         with write_artefact(self._job.output, self._job.header) as writer:
             writer.details = {"rows": self._rows} | details
             pending: dict[str, np.ndarray] = {}
-            for path in self._paths():
-                for name, rows in self._load(path).items():
+            for arrays in self.saved():
+                for name, rows in arrays.items():
                     pending[name] = np.concatenate([pending[name], rows]) if name in pending else rows
                 while len(next(iter(pending.values()))) >= _BLOCK:
                     writer.append(**{name: rows[:_BLOCK] for name, rows in pending.items()})

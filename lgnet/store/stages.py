@@ -2,11 +2,14 @@
 
 from collections.abc import Collection
 from dataclasses import asdict, dataclass, field, is_dataclass
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
 from lgnet.base.files import hash_file
 from lgnet.config.settings import Settings
+from lgnet.store.dataset_signature import signature
+from lgnet.store.starter import model_path
 
 PIPELINE, TRAINER = "lgnet-pipeline", "lgnet-train"
 PACKAGES = {PIPELINE: "lgnet_pipeline", TRAINER: "lgnet_trainer"}
@@ -23,7 +26,7 @@ class Stage:
     summary: str
     inputs: tuple[str, ...] = ()  # kinds of file
     files: dict[str, str] = field(default_factory=dict)  # by kind. The last kind has the stage's name.
-    settings: tuple[str, ...] = ()  # fields of `Settings`
+    settings: tuple[str, ...] = ()  # fields of `Settings`, or single keys of one
     options: tuple[str, ...] = ()  # keys of `lgnet.cli.program.OPTIONS`
     model: str = ""  # what reports call the model, if it trains one
 
@@ -85,6 +88,23 @@ STAGES = {
         options=("device", "compiles"),
         model="LG-Net",
     ),
+    "lessons": Stage(
+        TRAINER,
+        "Store the final model's answers on the training crops and on unlabelled ones, for the student.",
+        inputs=("images", "index", "proposals", "stage2"),
+        files={"lessons": "lessons.h5"},
+        settings=("student.enabled", "student.unlabelled", "student.crops"),
+        options=("device",),
+    ),
+    "student": Stage(
+        TRAINER,
+        "Distil the final model into one small network. Makes the lessons if there are none.",
+        inputs=("images", "index", "stage1", "lessons"),
+        files={"student": "student.safetensors"},
+        settings=("student", "seed"),
+        options=("device", "compiles"),
+        model="Student",
+    ),
     "evaluate": Stage(
         TRAINER,
         "Score the models that exist, and write metrics.json and report.html.",
@@ -132,20 +152,23 @@ def downstream(kind: str) -> list[str]:
 def settings_of(name: str, settings: Settings, own_models: Collection[Path] = ()) -> dict[str, Any]:
     """The settings that shape a stage and the file of its name, by dotted key.
 
-    A weights or forest file counts by its hash, not its path. One among `own_models` has no lasting hash,
-    as training replaces it.
+    A weights or forest file counts by its hash, not its path, and a folder of crops by its signature. A model
+    among `own_models` has no lasting hash, as training replaces it.
     """
     values: dict[str, Any] = {}
-    for section in STAGES[name].settings if name in STAGES else ():
-        value = getattr(settings, section)
+    for key in STAGES[name].settings if name in STAGES else ():
+        value = attrgetter(key)(settings)
         if is_dataclass(value) and not isinstance(value, type):
-            values |= {f"{section}.{key}": _plain(item) for key, item in asdict(value).items()}
+            values |= {f"{key}.{inner}": _plain(item) for inner, item in asdict(value).items()}
         else:
-            values[section] = value
+            values[key] = value
     values.pop("dataset.root", None)  # moving a dataset retrains nothing
     for key, value in values.items():
         if key.endswith((".weights", ".forest")) and value and value not in NAMED_WEIGHTS:
-            values[key] = _identity(Path(value), own_models)
+            values[key] = _identity(model_path(value), own_models)
+        elif key.endswith(".unlabelled") and value:
+            folder = Path(value).expanduser()
+            values[key] = "sha256:" + signature(folder) if folder.is_dir() else ABSENT
     return values
 
 

@@ -23,7 +23,7 @@ from lgnet.store.freshness import judge
 from lgnet.store.hdf5 import Artefact
 from lgnet.store.kept_models import keep, kept_copies
 from lgnet.store.provenance import FORMAT_VERSION, Header, Step, algorithm_version
-from lgnet.store.stages import KINDS, MODELS, settings_of
+from lgnet.store.stages import KINDS, MODELS, settings_of, with_inputs
 
 
 class ChangedDataset(LGNetError):
@@ -78,6 +78,13 @@ class Workspace:
     def has(self, kind: str) -> bool:
         """Whether this run or the base folder has such a file, up to date or not."""
         return any(path.parent in (self.folder, self.base) for path in self._candidates(kind))
+
+    def is_fresh(self, kind: str) -> bool:
+        """Whether such a file exists, and agrees with the settings and with its own inputs."""
+        try:
+            return bool(self.inputs(with_inputs([kind])))
+        except LGNetError:
+            return False
 
     def inputs(self, kinds: Iterable[str]) -> dict[str, Source]:
         """The given files, which agree with the settings and with each other. List ancestors first."""

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from lgnet.base.console import progress
+from lgnet.base.console import counted, progress
 from lgnet.base.errors import ImageError, LGNetError
 from lgnet.datasets.image_names import ImageFolder
 from lgnet.evaluation.summary import Results
@@ -22,11 +22,8 @@ class Model:
 
     def results(self, root: Path, names: list[str]) -> Results:
         """Still without labels."""
-        probabilities = np.empty((len(names), len(self.attributes)), np.float32)
         with progress("evaluate", len(names)) as bar:
-            for row, prediction in enumerate(self._predictor.stream(root / name for name in names)):
-                probabilities[row] = [found.probability for found in prediction.attributes.values()]
-                bar.update()
+            probabilities = self._predictor.probabilities(root / name for name in counted(names, bar))
         return Results.decided(self._predictor.card, np.empty(0), probabilities)
 
 

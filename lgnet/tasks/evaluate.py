@@ -13,6 +13,7 @@ from lgnet import __version__
 from lgnet.base.console import note, print_table
 from lgnet.base.errors import LGNetError, find_name, suggestion
 from lgnet.config.params import load_params
+from lgnet.datasets.attributes import same_names
 from lgnet.datasets.loading import Loaded, listing, load_dataset
 from lgnet.evaluation.metrics import Scorer, leading_f1, resample
 from lgnet.evaluation.paired import Difference, Outcome, compared_with, differences
@@ -142,11 +143,10 @@ def _differences(results: list[Results], samples: np.ndarray, people: np.ndarray
 
 def match_attributes(model: Sequence[str], dataset: Sequence[str], aliases: dict[str, str]) -> dict[int, int]:
     """The dataset's column for each of the model's that has one. `aliases` are keyed in folded case."""
-    theirs = {name.casefold(): column for column, name in enumerate(dataset)}
-    theirs |= {own: find_name(other, dataset) for own, other in aliases.items()}
-    pairs = {
-        column: theirs[name.casefold()] for column, name in enumerate(model) if name.casefold() in theirs
-    }
+    named = {own: find_name(other, dataset) for own, other in aliases.items()}
+    pairs = same_names(model, dataset)
+    pairs |= {column: named[name.casefold()] for column, name in enumerate(model) if name.casefold() in named}
+    pairs = dict(sorted(pairs.items()))
     if not pairs:
         raise LGNetError(
             f"No attribute has the same name in the model ({', '.join(model)}) and the dataset "

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from lgnet.base.console import note
+from lgnet.base.console import marked, note
 from lgnet.base.errors import ImageError, LGNetError, find_name
 from lgnet.inference.image_paths import names_files
 from lgnet.inference.prediction_files import Records
@@ -104,7 +104,7 @@ def draw_matches(matches: Sequence[Match], query: Query, output: Path, title: st
         )
         for name, colour in colours.items():
             found = match.prediction[name]
-            tile.lines.append(Line(f"{name} {found.probability:.2f}", colour))
+            tile.lines.append(Line(f"{marked(name, found.weak)} {found.probability:.2f}", colour))
             if found.box:
                 shares = [
                     corner / side for corner, side in zip(found.box, 2 * pixels.shape[1::-1], strict=True)

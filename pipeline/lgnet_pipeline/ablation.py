@@ -77,7 +77,7 @@ def run_ablation(
         options = [f"--dataset={base.dataset}", f"--run={run}", *(f"--set={setting}" for setting in settings)]
         own_index = any(setting.startswith("dataset") for setting in settings)
         for stage, description in STAGES.items():
-            if stage == "index" and not own_index:
+            if (stage == "index" and not own_index) or stage in ("lessons", "student"):
                 continue
             package = PACKAGES[description.program]
             # Only the table goes to standard output.

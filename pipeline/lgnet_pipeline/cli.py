@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from lgnet.cli.program import PATH, add_stages, program, stage_options
+from lgnet.cli.program import PATH, Model, add_stages, program, stage_options
 from lgnet.store.stages import PIPELINE
 
 if TYPE_CHECKING:
@@ -27,11 +27,16 @@ add_stages(main, PIPELINE)
 @click.option("--dataset", metavar="NAME", help="demo, pa100k, rap, rap2, peta, market, or your own name.")
 @click.option("--root", type=PATH, help="The dataset's folder. Default: data/raw/NAME in the workspace.")
 @click.option("--preset", type=click.Choice(["fast", "accurate", "paper", "demo"], case_sensitive=False))
-def init(directory: Path, dataset: str | None, root: Path | None, preset: str | None) -> None:
+@click.option(
+    "--from", "model", type=Model(".safetensors"), help="Start training from this model, or starter."
+)
+def init(
+    directory: Path, dataset: str | None, root: Path | None, preset: str | None, model: Path | None
+) -> None:
     """Make DIRECTORY a DVC workspace, or upgrade one. Your own files are kept."""
     from lgnet_pipeline.init import init_workspace
 
-    init_workspace(directory, dataset, root, preset)
+    init_workspace(directory, dataset, root, preset, model)
 
 
 @main.command()

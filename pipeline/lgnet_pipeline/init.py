@@ -1,9 +1,11 @@
 """Makes a folder a workspace: params.yaml, dvc.yaml, git and DVC."""
 
+import json
 import logging
 import re
 import shlex
 from pathlib import Path
+from typing import Any
 
 from dvc.repo import Repo
 from dvc.scm import SCM, Git, SCMError
@@ -16,11 +18,14 @@ from lgnet.config.params import check_name, read_params
 from lgnet.config.settings import Dataset
 from lgnet.datasets.readers import FORMATS, locate
 from lgnet_pipeline.starter_files import dataset_entry, dvc_yaml, is_released_dvc_yaml, params_yaml
+from lgnet_pipeline.starting_model import start_from
 
 _IGNORED = ("/data/", "/reports/**/*.html", "/reports/**/*.png")  # all of these hold images
 
 
-def init_workspace(directory: Path, dataset: str | None, root: Path | None, preset: str | None) -> None:
+def init_workspace(
+    directory: Path, dataset: str | None, root: Path | None, preset: str | None, model: Path | None = None
+) -> None:
     directory = directory.expanduser().resolve()
     name = check_name(dataset or ("own" if root else "demo"), "dataset")
     if name == "demo" and root:
@@ -31,11 +36,12 @@ def init_workspace(directory: Path, dataset: str | None, root: Path | None, pres
         lacking = _check_root(name, root, directory)
         place = root.relative_to(directory) if root.is_relative_to(directory) else root
 
-    params = directory / "params.yaml"
+    params, start = directory / "params.yaml", start_from(model, name, preset) if model else {}
     if params.exists():
         _refuse_silent_mismatch(params, dataset_entry(name, place), dataset, root, preset)
+        _refuse_other_start(params, start)
     else:
-        write_text(params, params_yaml(name, place, preset))
+        write_text(params, params_yaml(name, place, preset, start))
     _write_dvc_yaml(directory / "dvc.yaml")
     git_ignore(directory, [*_IGNORED, *_roots_within(directory)])
     _set_up_dvc(directory)
@@ -77,6 +83,12 @@ def _refuse_silent_mismatch(
         )
     if preset and present.get("preset") != preset:
         raise LGNetError(f"{path} exists and was kept. To use this preset, set 'preset: {preset}' there.")
+
+
+def _refuse_other_start(path: Path, start: dict[str, Any]) -> None:
+    if start and (read_params(path).get("stage1") or {}).get("weights") != start["stage1.weights"]:
+        lines = "".join(f"\n  {key}: {json.dumps(value, ensure_ascii=False)}" for key, value in start.items())
+        raise LGNetError(f"{path} exists and was kept. To start from this model, set these there:{lines}")
 
 
 def _roots(params: Path) -> dict[str, Path]:

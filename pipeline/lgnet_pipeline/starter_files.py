@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+from collections.abc import Mapping
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
@@ -79,26 +80,30 @@ def dataset_entry(name: str, root: Path | None) -> str:
     return f"  {name if plain else json.dumps(name, ensure_ascii=False)}:\n    root: {place}"
 
 
-def params_yaml(name: str, root: Path | None, preset: str | None) -> str:
-    """It lists the settings without values, as `dvc exp run -S` changes only keys that are there."""
+def params_yaml(name: str, root: Path | None, preset: str | None, values: Mapping[str, Any] = {}) -> str:
+    """It lists all settings, as `dvc exp run -S` changes only keys that are there. Only `values` are set."""
     lines = [
         "# A key that is empty or left out takes the preset's value. The keys with a comment matter most.",
         "# `lgnet-pipeline settings` lists them all, each with its meaning and the value in force.",
         "datasets:",
         dataset_entry(name, root),
-        *(f"  {line}" for line in _keys("dataset", _DATASET_KEYS)),
+        *(f"  {line}" for line in _keys("dataset", values, _DATASET_KEYS)),
         "",
         f"preset: {preset or ''} # fast, accurate or paper; empty means fast, or demo for the demo",
         "seed: 0",
     ]
     for section in fields(Settings):
         if section.name not in ("preset", "seed", "dataset"):
-            lines += ["", f"{section.name}:", *_keys(section.name)]
+            lines += ["", f"{section.name}:", *_keys(section.name, values)]
     return "\n".join(lines) + "\n"
 
 
-def _keys(section: str, only: tuple[str, ...] = ()) -> list[str]:
+def _keys(section: str, values: Mapping[str, Any], only: tuple[str, ...] = ()) -> list[str]:
+    def line(name: str) -> str:
+        key = f"{section}.{name}"
+        return f"  {name}:" + (f" {json.dumps(values[key], ensure_ascii=False)}" if key in values else "")
+
     keys = [key for key in fields(getattr(Settings, section)) if key.name in only or not only]
     first = [key for key in keys if f"{section}.{key.name}" in ESSENTIAL]
-    explained = [f"  {key.name}:  # {key.metadata['meaning']}" for key in first]
-    return explained + [f"  {key.name}:" for key in keys if key not in first]
+    explained = [f"{line(key.name)}  # {key.metadata['meaning']}" for key in first]
+    return explained + [line(key.name) for key in keys if key not in first]

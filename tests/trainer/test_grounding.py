@@ -30,6 +30,7 @@ from lgnet.modeling.siglip import NAME, Siglip
 from lgnet.store.card import Ties
 from lgnet.store.hdf5 import Artefact
 from lgnet.store.shards import Shards
+from lgnet_trainer import map_sources
 from lgnet_trainer.grounded import calibrate_zones, grounded_task
 from lgnet_trainer.stages import maps
 from lgnet_trainer.task import branch_task
@@ -64,7 +65,7 @@ def taught(tmp_path_factory, siglip):
         make_workspace(tmp_path_factory.mktemp("taught"), count=200), siglip, "places: [[load, bag]]"
     )
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(maps, "part_maps", by_colour)
+        patch.setattr(map_sources, "part_maps", by_colour)
         run(folder, "lgnet-pipeline", "index")
         run(folder, "lgnet-train", "stage1", "--set=stage1.epochs=25", "--set=stage1.lr=3e-3")
     return folder / "data/own/stage1.safetensors"

@@ -13,8 +13,8 @@ from lgnet.base.errors import LGNetError
 from lgnet.base.threads import cores, shared_memory
 from lgnet.config.settings import Branch, Training
 from lgnet.modeling.boxes import mirror
-from lgnet.store.hdf5 import ImageStore
-from lgnet.store.index import UNKNOWN, Index
+from lgnet.store.hdf5 import Artefact, ImageStore, Joined
+from lgnet.store.index import NO_SPLIT, UNKNOWN, Index
 from lgnet.store.workspace import Source
 from lgnet.vision.images import canvas_size, decode, resize
 
@@ -40,10 +40,24 @@ class Batches(Dataset):
     def __init__(self, inputs: dict[str, Source], branch: Branch) -> None:
         self.branch = branch
         self.index = Index.read(inputs["index"].open())
-        self.images = ImageStore(inputs["images"].open())
+        self.labels = self.index.labels  # what training aims at
+        self.images: ImageStore | Joined = ImageStore(inputs["images"].open())
+        if "lessons" in inputs:
+            self._add_lessons(inputs["lessons"].open())
         self._guidance = (
             (inputs["proposals"].open(), inputs["affinity"].open()) if "affinity" in inputs else None
         )
+
+    def _add_lessons(self, lessons: Artefact) -> None:
+        """A student aims between the label and the teacher's answer, or at whichever of them is known."""
+        self.index = self.index.with_unlabelled(lessons.read("digests"))
+        self.images = Joined(self.images, ImageStore(lessons))
+        self.labels = self.index.labels.astype(np.float16)
+        rows, answers = lessons.read("answered"), lessons.read("answers")
+        known = self.labels[rows]
+        either = np.maximum(known, answers)
+        self.labels[rows] = np.where(np.minimum(known, answers) == UNKNOWN, either, (known + answers) / 2)
+        self.index.splits[lessons.read("unusable")] = NO_SPLIT
 
     def __getitem__(self, request: Request) -> Batch:
         rows, mirrored = request.rows, request.mirrored
@@ -51,7 +65,7 @@ class Batches(Dataset):
         canvas = np.stack(
             [resize(decode(self.images[row]), size, flip) for row, flip in zip(rows, mirrored, strict=True)]
         )
-        labels, sources = self.index.labels[rows], np.array(self.index.mirror)
+        labels, sources = self.labels[rows], np.array(self.index.mirror)
         labels = np.where(
             mirrored[:, None], np.where(sources == UNKNOWN, UNKNOWN, labels[:, sources]), labels
         )

@@ -32,7 +32,7 @@ class MappedBatches(Batches):
 
     def __init__(self, inputs: dict[str, Source], branch: Branch) -> None:
         super().__init__(inputs, branch)
-        self._maps = inputs["maps"].open()
+        self._maps = inputs["lessons" if "lessons" in inputs else "maps"].open()
         self._mapped_rows = self._maps.read("rows")
         self._positions = np.full(len(self.images), -1)
         self._positions[self._mapped_rows] = np.arange(len(self._mapped_rows))

@@ -7,9 +7,10 @@ from typing import Any, TypeVar
 
 import torch
 
-from lgnet.base.console import note
+from lgnet.base.console import note, printable
 from lgnet.base.errors import LGNetError
 from lgnet.config.settings import Training
+from lgnet.datasets.attributes import same_names
 from lgnet.modeling.backbones.design import load_state
 from lgnet.modeling.global_branch import GlobalBranch
 from lgnet.modeling.grounded_branch import GroundedBranch
@@ -18,6 +19,7 @@ from lgnet.modeling.model_file import load_model
 from lgnet.store.card import is_model_file, read_model_header
 from lgnet.store.index import Index
 from lgnet.store.seen import Seen
+from lgnet.store.starter import model_path
 from lgnet_trainer.losses.weighted import weighting_offset
 
 T = TypeVar("T")
@@ -32,7 +34,7 @@ def part_of(settings: Any, kind: type[T]) -> T:
 
 def seen_by(settings: Training, index: Index) -> Seen:
     """The images of this training, and those behind the model that it starts from."""
-    seen, donor = index.seen_in_training(settings.train_on), Path(settings.weights)
+    seen, donor = index.seen_in_training(settings.train_on), model_path(settings.weights)
     return seen | Seen.of(read_model_header(donor)) if is_model_file(donor) else seen
 
 
@@ -40,7 +42,7 @@ def new_branch(make: Callable[[str], B], settings: Training, index: Index, stage
     """`make` builds the branch round a backbone with the given weights."""
     if settings.weights in ("auto", "stage1") and stage1 is None:
         raise LGNetError(f"stage1.weights cannot be {settings.weights}. Use imagenet, random or a file.")
-    donor = stage1 if stage1 and settings.weights == "stage1" else Path(settings.weights)
+    donor = stage1 if stage1 and settings.weights == "stage1" else model_path(settings.weights)
     from_model = is_model_file(donor)
     branch = make("random" if from_model else settings.weights)
     residual = settings.residual
@@ -51,7 +53,7 @@ def new_branch(make: Callable[[str], B], settings: Training, index: Index, stage
             rates = torch.from_numpy(index.positive_rates())
             branch.linear.bias.copy_(rates.logit(0.01) + weighting_offset(rates))
         if from_model:
-            _take_over(branch, donor, [] if residual else index.attributes)
+            _take_over(branch, donor, [] if residual else index.attributes, explain=donor != stage1)
     if settings.weights != "random":
         branch.backbone.freeze(settings.freeze)
     return branch
@@ -63,7 +65,7 @@ def _classifiers(branch: AnyBranch) -> dict[str, torch.Tensor]:
     return {name: values for name, values in branch.named_parameters() if not name.startswith(shared)}
 
 
-def _take_over(branch: AnyBranch, path: Path, attributes: list[str]) -> None:
+def _take_over(branch: AnyBranch, path: Path, attributes: list[str], explain: bool) -> None:
     """Copies a model's backbone and part maps, and its classifiers for the attributes of the same name."""
     model = load_model(path)
     donor = (
@@ -77,10 +79,13 @@ def _take_over(branch: AnyBranch, path: Path, attributes: list[str]) -> None:
         return
     if isinstance(branch, GroundedBranch):
         load_state(branch.mapper, donor.get_submodule("mapper").state_dict(), path)
-    known = {name.casefold(): row for row, name in enumerate(model.card.attributes)}
-    shared = {row: known[name.casefold()] for row, name in enumerate(attributes) if name.casefold() in known}
+    shared = same_names(attributes, model.card.attributes)
     theirs = {"average.weight": donor.linear.weight} | dict(donor.named_parameters())
     for name, parameter in _classifiers(branch).items():
         if name in theirs:
             parameter[list(shared)] = theirs[name][list(shared.values())]
-    note(f"Starting from {path}, with its classifiers for {len(shared)} attributes.")
+    names = [(attributes[row], model.card.attributes[other]) for row, other in shared.items()]
+    listed = ", ".join(ours if ours == theirs else f"{ours} (its {theirs})" for ours, theirs in names)
+    new = ", ".join(name for row, name in enumerate(attributes) if row not in shared)
+    details = f" Matched: {listed or 'none'}. New: {new or 'none'}." if explain else ""
+    note(printable(f"Starting from {path}, with its classifiers for {len(shared)} attributes.{details}"))

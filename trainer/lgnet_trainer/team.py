@@ -1,7 +1,7 @@
 """The processes that train together: one, or as many as `torchrun` started."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -28,6 +28,12 @@ class Team:
     def share(self, rows: np.ndarray) -> np.ndarray:
         """This process's part of the rows. Nothing is repeated to even the parts out."""
         return np.array_split(rows, self.size)[self.rank]
+
+    def alone(self, work: Callable[[], None]) -> None:
+        """The leader does the work, and the others wait for it."""
+        if self.leads:
+            work()
+        self.gather(None)
 
     def gather(self, value: Any) -> list[Any]:
         """Every process's value, by rank."""

@@ -23,9 +23,18 @@ class _Grid(nn.Module):
 
 
 class _Transformer(nn.Sequential):
+    exact = True  # outside training
+
     def forward(self, pixels: Tensor) -> Tensor:
-        with cpu_bfloat16() if self.training and pixels.is_cpu else nullcontext():
+        with cpu_bfloat16() if pixels.is_cpu and (self.training or not self.exact) else nullcontext():
             return super().forward(pixels).float()
+
+
+def allow_bfloat16(model: nn.Module) -> None:
+    """Lets a model's transformers predict as roughly as they train, which is three times as fast."""
+    for module in model.modules():
+        if isinstance(module, _Transformer):
+            module.exact = False
 
 
 def design(model: Any, normalise: Normalise, branch: Branch) -> Design:

@@ -44,6 +44,11 @@ class Scored:
         return self.header.details["training"]
 
 
+def teacher(models: list[Scored]) -> Scored:
+    """The model that the scores are about: the last but for a student."""
+    return [model for model in models if model.kind != "student"][-1]
+
+
 def write_report(
     workspace: Workspace,
     inputs: dict[str, Source],
@@ -54,7 +59,7 @@ def write_report(
     metrics: dict[str, Any],
     tradeoff: dict[str, list[dict[str, Any]]],
 ) -> None:
-    """`rows` are the images of `split` that were scored. The last model is the one that the page is about."""
+    """`rows` are the images of `split` that were scored."""
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__),
         autoescape=True,
@@ -62,8 +67,8 @@ def write_report(
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"percent": percent, "printable": printable}
-    last, summaries = models[-1], {model.kind: metrics[model.kind][split] for model in models}
+    environment.filters |= {"percent": percent, "printable": printable, "leading_f1": leading_f1}
+    last, summaries = teacher(models), {model.kind: metrics[model.kind][split] for model in models}
     f1, colours = leading_f1(summaries[last.kind]), dict(zip(summaries, _COLOURS, strict=False))
     curves = []
     for model in models:
@@ -76,6 +81,7 @@ def write_report(
         metrics=metrics,
         protocol=metrics["protocol"],
         models=models,
+        last=last,
         summaries=summaries,
         colours=colours,
         index=index,
@@ -83,7 +89,7 @@ def write_report(
         seen=seen_remarks(summaries[last.kind]["seen"]),
         common=COMMON,
         settings={
-            key: value for step in last.header.lineage.values() for key, value in step.settings.items()
+            key: value for step in models[-1].header.lineage.values() for key, value in step.settings.items()
         },
         columns=np.argsort([-(row["mA"] or -1) for row in summaries[last.kind]["attributes"]], kind="stable"),
         tradeoff=chart("mA against F1", "mA", "F1" if f1 == "f1" else "pooled F1", curves),

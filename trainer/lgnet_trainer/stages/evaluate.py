@@ -7,25 +7,28 @@ import numpy as np
 
 from lgnet import __version__
 from lgnet.base.console import note, percent, print_table
+from lgnet.base.errors import LGNetError
 from lgnet.base.files import write_json
 from lgnet.evaluation.metrics import Scorer, decide, intervals, leading_f1, one_per_group, resample
 from lgnet.evaluation.summary import Results, print_scores
 from lgnet.modeling.model_file import load_model
+from lgnet.store.card import is_stand_in
 from lgnet.store.index import Index
 from lgnet.store.provenance import FORMAT_VERSION
 from lgnet.store.run_scores import save_resamples, scored_images
 from lgnet.store.seen import Seen
 from lgnet.store.stages import MODELS, STAGES, with_inputs
 from lgnet.store.workspace import Source, Workspace
-from lgnet_trainer.report.page import Scored, write_report
+from lgnet_trainer.report.page import Scored, teacher, write_report
 from lgnet_trainer.report.published import published_scores
+from lgnet_trainer.report.start import print_start, score_start
 from lgnet_trainer.team import Team, join_team
 
 _PLOTTED = ("mA", "accuracy", "precision", "recall", "f1", "AP")
 
 
 def run(workspace: Workspace, device: str) -> None:
-    stages = [stage for stage in MODELS if workspace.has(stage)] or MODELS[:1]
+    stages = _trained(workspace)
     inputs = workspace.inputs(with_inputs(stages))
     whole, seen = Index.read(inputs["index"].open()), Seen.of(inputs[stages[-1]].header)
     index = whole.apart_from(seen)
@@ -36,17 +39,26 @@ def run(workspace: Workspace, device: str) -> None:
         return
 
     metrics = _metrics(workspace, models, whole, index, seen, inputs["index"].header.step.fingerprint)
-    shown, final = list(splits)[-1], models[-1].kind
+    shown, final = list(splits)[-1], teacher(models).kind
+    if start := score_start(workspace, inputs, teacher(models), splits[shown], shown):
+        metrics["start"] = start
     f1 = leading_f1(metrics[final][shown])
     tradeoff = {model.kind: _tradeoff(model.results[shown], index, f1) for model in models}
-    headline = {split: {key: metrics[final][split][key] for key in ("mA", f1, "mAP")} for split in splits}
+    headline = {
+        kind: _rounded(
+            {split: {key: metrics[kind][split][key] for key in ("mA", f1, "mAP")} for split in splits}
+        )
+        for kind in dict.fromkeys((final, models[-1].kind))
+    }
     write_json(workspace.reports / "attributes.json", _attribute_rows(metrics, list(tradeoff), shown))
     write_json(workspace.reports / "tradeoff.json", tradeoff[final])
-    write_json(workspace.reports / "headline.json", {final: _rounded(headline)})
+    write_json(workspace.reports / "headline.json", headline)
     write_json(workspace.reports / "metrics.json", metrics)
     write_report(workspace, inputs, whole, splits[shown], shown, models, metrics, tradeoff)
 
     print_scores({model.title: metrics[model.kind][shown] for model in models}, workspace.dataset, shown)
+    if start:
+        print_start(start, teacher(models).title)
     if published := shown == "test" and published_scores(workspace.dataset, whole):
         ours = [percent(metrics[final]["test"][key]) for key in published]
         print_table(["", *published], [["this run", *ours], ["the paper's table 1", *published.values()]])
@@ -54,6 +66,19 @@ def run(workspace: Workspace, device: str) -> None:
         lack = "The model has seen every test image" if len(whole.rows("test")) else "There is no test split"
         note(f"{lack}. These images chose the epoch and the thresholds, so the scores run high.")
     note(f"evaluate: wrote {workspace.reports / 'report.html'} and metrics.json")
+
+
+def _trained(workspace: Workspace) -> list[str]:
+    """A student counts only beside its own teacher, so that an experiment on stage 2 need not train one."""
+    stages = [stage for stage in MODELS if stage != "student" and workspace.has(stage)] or MODELS[:1]
+    if not workspace.has("student"):
+        return stages
+    try:
+        student = workspace.inputs(with_inputs([*stages, "student"]))["student"]
+    except LGNetError as error:
+        note(f"evaluate: left out the student. {error}")
+        return stages
+    return stages if is_stand_in(student.header) else [*stages, "student"]
 
 
 def _predict(
@@ -91,7 +116,7 @@ def _metrics(
         if len(models) > 1:
             metrics["gain"][split] = {"intervals": intervals(samples[1] - samples[0])}
     save_resamples(workspace.reports, scored_images(fingerprint, index), resampled)
-    header = models[-1].header
+    header = teacher(models).header
     metrics["protocol"] = {
         "format_version": FORMAT_VERSION,
         "version": __version__,
