@@ -17,6 +17,7 @@ _COMMANDS = {
     "paper-memory": ("training_step", "paper_memory"),
     "baseline": ("strong_baseline", "main"),
     "pa100k-2k": ("subset", "main"),
+    "command": ("prediction", "command"),
     "in-view": ("in_view", "main"),
     "box-sheet": ("box_sheet", "main"),
     "splits": ("drawn_splits", "main"),
@@ -56,7 +57,8 @@ def everything(model: str, folder: Path) -> None:
     _run(
         ["step"],
         ["bfloat16"],
-        ["prediction", model, folder],
+        ["prediction", folder, "starter", model],
+        ["command", folder, "starter"],
         *([name, folder] for name in ("epochs", "proposals", "scale", "storage", "splits")),
     )
 

@@ -13,6 +13,7 @@ import torch
 
 from lgnet import Predictor
 from lgnet.base.console import percent, print_table
+from lgnet.cli.program import Model
 from lgnet.config.settings import Stage1
 from lgnet.evaluation.metrics import Scorer, decide, likeliest_per_group, resample
 from lgnet.evaluation.paired import COMPARED, Outcome, differences
@@ -45,14 +46,14 @@ def baseline(index: Index, attributes: list[str], stored: dict[str, list[float]]
 
 def ours(index: Index, images: ImageStore, model: Path) -> Decided:
     predictor = Predictor(model)
-    results = predictor.stream(images[row] for row in index.rows("test").tolist())
-    probabilities = np.array([[a.probability for a in result.attributes.values()] for result in results])
-    return decided(probabilities, predictor.card.cutoffs, index.groups)
+    columns = [predictor.attributes.index(name) for name in index.attributes]  # the starter knows more
+    probabilities = predictor.probabilities(images[row] for row in index.rows("test").tolist())
+    return decided(probabilities[:, columns], tuple(np.take(predictor.card.cutoffs, columns)), index.groups)
 
 
 @click.command(help=__doc__)
 @click.argument("data", type=click.Path(exists=True, file_okay=False, path_type=Path))
-@click.argument("models", nargs=-1, type=_FILE)
+@click.argument("models", nargs=-1, type=Model(".onnx"))
 @click.option("--baseline", "stored", type=_FILE, default=STORED, help="Default: that of pa100k-2k.")
 def main(data: Path, models: tuple[Path, ...], stored: Path) -> None:
     index, images = Index.read(Artefact(data / "index.h5")), ImageStore(Artefact(data / "images.h5"))

@@ -9,7 +9,7 @@ os.environ["HF_HUB_OFFLINE"] = "1"
 os.environ["OMP_NUM_THREADS"] = "1"  # the tests run side by side
 os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"  # DVC calls us by name
 
-from support import REPOSITORY, make_workspace, run, run_stages, shell
+from support import REPOSITORY, ground, make_workspace, run, run_stages, shell
 
 
 @pytest.fixture(scope="session")
@@ -61,6 +61,33 @@ def siglip(tmp_path_factory):
     letters = {chr(number): number for number in range(256)}
     tokenizers.Tokenizer(tokenizers.models.BPE(letters, [])).save(str(folder / "tokenizer.json"))
     return folder / "model.safetensors"
+
+
+@pytest.fixture(scope="session")
+def taught(tmp_path_factory, siglip):
+    """A stage-1 model whose teacher knows the drawn pedestrians' parts by their colours."""
+    import torch
+    import torch.nn.functional as F
+
+    from lgnet.config.anatomy import PARTS
+    from lgnet_trainer import map_sources
+
+    colours = {"hat": (215, 35, 35), "backpack": (30, 90, 220), "bag": (35, 175, 70), "boots": (170, 50, 190)}
+    colours |= {"shirt": (95, 95, 95), "trousers": (50, 50, 80), "wall": (175, 175, 175)}
+    palette = torch.tensor([colours.get(part, (999,) * 3) for part in PARTS])[..., None, None]
+
+    def by_colour(cells, parts, canvas):
+        pixels = F.avg_pool2d(canvas.permute(0, 3, 1, 2).float(), 8)[:, None]
+        return (-(pixels - palette).norm(dim=2) / 10).softmax(1)
+
+    folder = ground(
+        make_workspace(tmp_path_factory.mktemp("taught"), count=200), siglip, "places: [[load, bag]]"
+    )
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(map_sources, "part_maps", by_colour)
+        run(folder, "lgnet-pipeline", "index")
+        run(folder, "lgnet-train", "stage1", "--set=stage1.epochs=25", "--set=stage1.lr=3e-3")
+    return folder / "data/own/stage1.safetensors"
 
 
 @pytest.fixture(scope="session")

@@ -225,7 +225,8 @@ def export(model: Path, output: Path, check: tuple[str, ...], forest: Path | Non
     if form.int8:
         click.echo(
             f"Wrote {written}. On {images}, {change.same:.2%} of its decisions agree with {reference}, and "
-            f"{change.clear_same:.2%} of the clear ones. The mean gap in probability is {change.mean_gap:.3f}."
+            f"{change.clear_same:.2%} of the clear ones. Probabilities move by {change.mean_gap:.3f} "
+            "on average."
         )
     else:
         click.echo(

@@ -50,11 +50,11 @@ def test_benchmarks_on_a_folder(benchmark, photos, name, options, constants, row
     assert re.search(rf"^{row} +\d", benchmark(name, photos, *options, **constants), re.MULTILINE)
 
 
-def test_prediction(benchmark, photos, finished):
-    output = benchmark(
-        "prediction", finished / "data/own/model.safetensors", photos, BASELINES={"test_resnet": "ResNet-50"}
-    )
-    assert re.search(r"fixed boxes +onnxruntime +\d", output)
+def test_prediction(benchmark, photos):
+    output = benchmark("prediction", photos, "starter", BASELINES={"test_resnet": "ResNet"}, _SECONDS=0)
+    assert re.search(r"ResNet +openvino +8 bits, batch 4 +\d", output)
+    assert re.search(r"starter.onnx +openvino +\d", output)
+    assert re.search(r"results.csv +\d", benchmark("prediction.command", photos, "starter", "--images=20"))
 
 
 def test_in_view(benchmark, finished, tmp_path):

@@ -62,7 +62,7 @@ def fixed(finished, tmp_path_factory):
 
 
 def probabilities(model, images):
-    return np.array([[a.probability for a in p.attributes.values()] for p in Predictor(model).stream(images)])
+    return Predictor(model).probabilities(images)
 
 
 def test_fixed_boxes_are_compared_with_the_original(fixed):
@@ -93,7 +93,7 @@ def test_the_docs_snippet_agrees_with_the_predictor(fixed, size, monkeypatch):
     folder, found = fixed[0], {}
     monkeypatch.chdir(folder)
     Image.open("raw/05.png").resize(size).save("person.jpg")
-    blocks = re.findall(r"```python\n(.*?)```", (REPOSITORY / "docs/prediction.md").read_text(), re.DOTALL)
+    blocks = re.findall(r"```python\n(.*?)```", (REPOSITORY / "docs/deployment.md").read_text(), re.DOTALL)
     exec(next(block for block in blocks if "onnxruntime" in block), found)
     assert np.ravel(found["probabilities"]) == pytest.approx(
         probabilities("fixed.onnx", ["person.jpg"])[0], abs=1e-5
@@ -136,7 +136,7 @@ def test_fixed_boxes_need_only_onnxruntime(demo_model, demo_images, tmp_path):
 
 def test_an_export_that_disagrees_is_not_kept(finished, tmp_path, monkeypatch):
     class Skewed(OnnxRuntime):
-        def __call__(self, inputs):
+        def __call__(self, inputs, one_core=False):
             outputs = super().__call__(inputs)
             return outputs | {"probabilities": outputs["probabilities"] + 0.002}
 

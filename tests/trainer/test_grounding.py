@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 import safetensors.torch
 import torch
-import torch.nn.functional as F
 from PIL import Image
 
 from lgnet import Predictor
@@ -30,7 +29,6 @@ from lgnet.modeling.siglip import NAME, Siglip
 from lgnet.store.card import Ties
 from lgnet.store.hdf5 import Artefact
 from lgnet.store.shards import Shards
-from lgnet_trainer import map_sources
 from lgnet_trainer.grounded import calibrate_zones, grounded_task
 from lgnet_trainer.stages import maps
 from lgnet_trainer.task import branch_task
@@ -48,27 +46,6 @@ def grounded(tmp_path_factory, siglip):
 @pytest.fixture
 def copy(grounded, tmp_path):
     return shutil.copytree(grounded, tmp_path / "copy")
-
-
-@pytest.fixture(scope="module")
-def taught(tmp_path_factory, siglip):
-    """A stage-1 model whose teacher knows the drawn pedestrians' parts by their colours."""
-    colours = {"hat": (215, 35, 35), "backpack": (30, 90, 220), "bag": (35, 175, 70), "boots": (170, 50, 190)}
-    colours |= {"shirt": (95, 95, 95), "trousers": (50, 50, 80), "wall": (175, 175, 175)}
-    palette = torch.tensor([colours.get(part, (999,) * 3) for part in PARTS])[..., None, None]
-
-    def by_colour(cells, parts, canvas):
-        pixels = F.avg_pool2d(canvas.permute(0, 3, 1, 2).float(), 8)[:, None]
-        return (-(pixels - palette).norm(dim=2) / 10).softmax(1)
-
-    folder = ground(
-        make_workspace(tmp_path_factory.mktemp("taught"), count=200), siglip, "places: [[load, bag]]"
-    )
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(map_sources, "part_maps", by_colour)
-        run(folder, "lgnet-pipeline", "index")
-        run(folder, "lgnet-train", "stage1", "--set=stage1.epochs=25", "--set=stage1.lr=3e-3")
-    return folder / "data/own/stage1.safetensors"
 
 
 @pytest.mark.parametrize("name", ["Hat", "Backpack", "HandBag", "Boots"])
@@ -115,17 +92,17 @@ def test_a_search_for_what_is_absent_does_not_find_empty_crops(taught, tmp_path,
 def test_the_exports_check_sees_a_fault_although_its_drawn_images_show_no_person(
     taught, tmp_path, monkeypatch
 ):
-    trace = export._trace
+    trace = export.trace
 
-    def trace_then_change(graph, example):
-        proto = trace(graph, example)
+    def trace_then_change(graph, *more):
+        proto = trace(graph, *more)
         graph.model.global_branch.linear.bias += 1
         return proto
 
     hidden = load_model(taught)
     hidden.global_branch.mapper.zones.bias -= 100
     monkeypatch.setattr(export, "load_model", lambda _: hidden)
-    monkeypatch.setattr(export, "_trace", trace_then_change)
+    monkeypatch.setattr(export, "trace", trace_then_change)
     assert "not kept" in run(tmp_path, "lgnet", "export", taught, "--output=model.onnx", fails=True).output
 
 

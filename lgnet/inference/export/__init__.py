@@ -16,7 +16,7 @@ from lgnet.base.files import json_text
 from lgnet.base.user_output import check_output, output_file
 from lgnet.inference.export import samples
 from lgnet.inference.export.check import Check, compare
-from lgnet.inference.export.eight_bits import quantise
+from lgnet.inference.export.eight_bits import quantise, trunk
 from lgnet.inference.export.graph import Graph, drop_notes, drop_output, trace
 from lgnet.inference.runtimes import OnnxRuntime, OpenVinoRuntime, Runtime
 from lgnet.inference.runtimes.exported import BLANK_CHECKSUM, with_checksum
@@ -49,7 +49,7 @@ def export_model(
         card.proposals and graph.fixed is not None and (form.edge or card.proposals.source != "grid")
     )
     proposer = _proposer(card, forest) if differs or form.int8 else None
-    crops, for_ranges = samples.files(images), []
+    crops, for_ranges = samples.files(images), list[samples.Crop]()
     if form.int8:
         for_ranges, crops = samples.halves(crops or samples.from_workspace(source, header))
 
@@ -59,7 +59,8 @@ def export_model(
         whole = [
             for_ranges[row % len(for_ranges)] for row in range(len(for_ranges) + -len(for_ranges) % count)
         ]
-        proto = quantise(proto, map(graph.own_inputs, samples.batches(card, whole, proposer, count)))
+        inputs = map(graph.own_inputs, samples.batches(card, whole, proposer, count))
+        proto = quantise(proto, inputs, trunk(proto))
     drop_notes(proto)
     metadata = {key: json.dumps(value) for key, value in _decision_rule(graph.card).items()}
     onnx.helper.set_model_props(proto, metadata | {METADATA_KEY: _header(header, graph, form).dumps()})

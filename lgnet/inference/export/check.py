@@ -84,5 +84,10 @@ def _change(graph: Graph, found: np.ndarray, expected: np.ndarray) -> Change:
             moved[:, column] = odds * own / (odds * own + 1 - own)
             sides.append(decisions(moved)[:, column])
         clear[:, column] = sides[0] == sides[1]
-    shares = (gaps <= TOLERANCE).mean(), gaps.mean(), gaps.max(), same.mean()
-    return Change(*map(float, shares), float(same[clear].mean()) if clear.any() else 1.0)
+    return Change(
+        float((gaps <= TOLERANCE).mean()),
+        float(gaps.mean()),
+        float(gaps.max()),
+        float(same.mean()),
+        float(same[clear].mean()) if clear.any() else 1.0,
+    )

@@ -23,9 +23,13 @@ class _Reader(CalibrationDataReader):
         return next(self._batches, None)
 
 
-def quantise(proto: onnx.ModelProto, batches: Iterable[Arrays]) -> onnx.ModelProto:
-    """`batches` are real inputs, from which each layer's range is taken. It reads the exporter's notes."""
-    nodes = [node.name for node in proto.graph.node if node.op_type in _OPERATORS and _in_trunk(node)]
+def trunk(proto: onnx.ModelProto) -> list[str]:
+    """The nodes that 8 bits suit. It reads the exporter's notes."""
+    return [node.name for node in proto.graph.node if node.op_type in _OPERATORS and _in_trunk(node)]
+
+
+def quantise(proto: onnx.ModelProto, batches: Iterable[Arrays], nodes: list[str]) -> onnx.ModelProto:
+    """`batches` are real inputs, from which each node's range is taken."""
     before = logging.root.manager.disable
     logging.disable(logging.WARNING)  # it advises a pre-processing that the exporter has done
     try:
