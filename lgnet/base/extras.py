@@ -7,6 +7,7 @@ from lgnet.base.errors import LGNetError
 
 _EXTRAS = {
     "openvino": ("openvino",),
+    "video": ("av",),
     "tools": ("h5py", "matplotlib", "openpyxl", "scipy"),
     "train": (
         "dask",
@@ -20,6 +21,7 @@ _EXTRAS = {
         "timm",
         "tokenizers",
         "torch",
+        "torchvision",
         "transformers",
     ),
 }

@@ -4,6 +4,7 @@ import csv
 import io
 import itertools
 import json
+import re
 import sys
 import warnings
 import zipfile
@@ -17,6 +18,7 @@ from lgnet.base.errors import LGNetError
 
 MAX_BYTES = 2_000_000_000
 _TITLE_ROWS = 50
+_FORMULA = re.compile(r"'*[=+\-@\t\r\n]")
 
 Row = tuple[int, list[str]]  # with the number that an editor shows
 Rows = Iterator[Row]
@@ -100,3 +102,13 @@ def _worksheets(file: Path) -> list[tuple[str, Callable[[], Rows]]]:
 def _check_size(file: Path, size: int) -> None:
     if size > MAX_BYTES:
         raise LGNetError(f"{file} holds more than the limit of {MAX_BYTES:,} bytes.")
+
+
+def as_text(cell: str) -> str:
+    """An apostrophe keeps a spreadsheet from running a name as a formula."""
+    cell = cell.encode(errors="backslashreplace").decode()  # a file name need not be valid text
+    return "'" + cell if _FORMULA.match(cell) else cell
+
+
+def from_text(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell

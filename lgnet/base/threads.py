@@ -6,12 +6,12 @@ import os
 import shutil
 import sys
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import cache
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -59,3 +59,11 @@ def ordered_map(function: Callable[[T], R], items: Iterable[T], threads: int, ah
             yield pending.popleft().result()
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def read_ahead(items: Iterable[T], count: int) -> Generator[T]:
+    """Another thread takes up to `count` items from the iterable before they are asked for."""
+    iterator, end = iter(items), object()
+    taken: Any = ordered_map(lambda _: next(iterator, end), itertools.count(), 1, count)
+    with closing(taken):
+        yield from itertools.takewhile(lambda item: item is not end, taken)

@@ -4,24 +4,16 @@ from __future__ import annotations
 
 import functools
 import io
-import itertools
 import sys
-from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
-from lgnet.cli.program import FILE, PATH, Model, device_option, program
+from lgnet.cli import footage
+from lgnet.cli.options import OUTPUT, Load, detector_options, forest_option, with_model
+from lgnet.cli.program import FILE, PATH, Model, program
 from lgnet.store.starter import STARTER, model_path
-
-if TYPE_CHECKING:
-    from lgnet.inference.predictor import Predictor
-
-OUTPUT = click.Path(path_type=Path, dir_okay=False)
-forest_option = click.option(
-    "--forest", type=FILE, help="The structured forest, if the model was trained with one."
-)
 
 
 @program
@@ -32,25 +24,7 @@ def main() -> None:
     """
 
 
-def with_model(function: Callable[..., None], starter: str = ".onnx") -> Callable[..., None]:
-    """Turns the MODEL argument and its options into `load`, which makes a file's `Predictor`."""
-
-    @click.argument("model", type=Model(starter))
-    @device_option
-    @click.option(
-        "--runtime",
-        type=click.Choice(["auto", "onnxruntime", "openvino"], case_sensitive=False),
-        default="auto",
-        help="For an .onnx model. Default: the fastest that is installed.",
-    )
-    @forest_option
-    @functools.wraps(function)
-    def command(model: Path, device: str, runtime: str, forest: Path | None, **rest: Any) -> None:
-        from lgnet.inference.predictor import Predictor
-
-        function(model, functools.partial(Predictor, device=device, runtime=runtime, forest=forest), **rest)
-
-    return command
+main.add_command(footage.track)
 
 
 @main.command()
@@ -62,17 +36,23 @@ def with_model(function: Callable[..., None], starter: str = ".onnx") -> Callabl
 )
 @click.option("--threshold", type=click.FloatRange(0, 1), help="One threshold in place of the fitted ones.")
 @click.option("--all-boxes", is_flag=True, help="Give boxes also for attributes that are not present.")
+@click.option("--detect", is_flag=True, help="The images are whole frames: find the people in them first.")
+@detector_options
 @click.option("--batch-size", type=click.IntRange(1, 4096), help="Changes the speed alone.")
 def predict(
     model: Path,
-    load: Callable[..., Predictor],
+    load: Load,
     inputs: tuple[str, ...],
     output: Path | None,
     form: str | None,
+    detect: bool,
+    detector: str,
+    min_score: float | None,
     **options: Any,
 ) -> None:
     """Predict the attributes of images, given as files, folders or globs."""
     from lgnet.base.user_output import check_output, output_file
+    from lgnet.inference.detecting import load_detector
     from lgnet.inference.image_paths import Predictions
     from lgnet.inference.prediction_files import FORMATS, holds_records, write_records
 
@@ -82,7 +62,8 @@ def predict(
     if output:
         check_output(output, "a file of predictions", holds_records)
     predictor = load(model, **options)
-    predictions = Predictions(predictor, inputs, quiet=output is None and sys.stdout.isatty())
+    finder = load_detector(detector, load.keywords["device"], min_score) if detect or detector else None
+    predictions = Predictions(predictor, inputs, output is None and sys.stdout.isatty(), finder)
     if output is None:
         if form != "table" and isinstance(sys.stdout, io.TextIOWrapper):  # data, whatever the platform
             sys.stdout.reconfigure(encoding="utf-8", newline="")
@@ -102,9 +83,7 @@ def predict(
 @click.argument("image", type=FILE)
 @click.option("--attribute", "-a", "names", metavar="NAME", multiple=True, help="Default: those present.")
 @click.option("--output", "-o", type=OUTPUT, help="Default: IMAGE's name with .explained.png, here.")
-def explain(
-    model: Path, load: Callable[..., Predictor], image: Path, names: tuple[str, ...], output: Path | None
-) -> None:
+def explain(model: Path, load: Load, image: Path, names: tuple[str, ...], output: Path | None) -> None:
     """Draw each attribute's activation map, box and proposals."""
     from lgnet.base.errors import find_name
     from lgnet.tasks.explain import draw_explanations, explain
@@ -137,32 +116,26 @@ class _Search(click.Command):
 @click.option(
     "--output", "--sheet", type=OUTPUT, help="Draw the first 200 on a contact sheet (.png). Also -o."
 )
-def search(
-    model: Path, load: Callable[..., Predictor], words: tuple[str, ...], top: int, output: Path | None
-) -> None:
-    """Rank images by a description. Saved predictions can stand in for MODEL and INPUT.
+def search(model: Path, load: Load, words: tuple[str, ...], top: int, output: Path | None) -> None:
+    """Rank images by a description. Saved predictions, or the folder of `lgnet track`, can stand in for
+    MODEL and INPUT.
 
     \b
     lgnet search model.safetensors crops/ "Backpack Hat -LongSleeve"
     lgnet search predictions.jsonl "Backpack Hat -LongSleeve"
+    lgnet search tracked/ "HandBag or ShoulderBag or Backpack"
     """
-    from lgnet.base.console import marked, note, print_table
     from lgnet.inference.image_paths import Predictions
-    from lgnet.inference.prediction_files import FORMATS, Records, read_records
-    from lgnet.tasks.search import draw_matches, parse_query, rank, split_words
+    from lgnet.inference.prediction_files import FORMATS
+    from lgnet.tasks.search import draw_matches, parse_query, print_matches, rank, read_saved, split_words
     from lgnet.vision.contact_sheet import check_picture
 
     if unknown := [word for word in words if word.startswith("--")]:
         raise click.NoSuchOption(unknown[0])
     if output:
         check_picture(output)
-    records: Records
     if model.suffix.lower() in FORMATS:
-        saved = read_records(model)
-        first = next(saved, None)
-        if first is None:
-            raise click.ClickException(f"{model} holds no predictions.")
-        records, attributes = itertools.chain([first], saved), list(first[1].attributes)
+        records, attributes = read_saved(model)
         description = " ".join(words)
     else:
         predictor = load(model)
@@ -171,22 +144,7 @@ def search(
         records = Predictions(predictor, inputs)
     query = parse_query(description, attributes)
     matches = rank(records, query, top)
-    rows = [
-        [
-            place,
-            f"{match.score:.3f}",
-            *(f"{match.prediction[name].probability:.2f}" for name in query),
-            "yes" if match.passes else "no",
-            match.image,
-        ]
-        for place, match in enumerate(matches, 1)
-    ]
-    terms = [marked(name, matches[0].prediction[name].weak) for name in query]
-    print_table(["rank", "score", *terms, "match", "image"], rows)
-    if not any(match.passes for match in matches):
-        note(
-            "No match: none of these images passes the thresholds for every term. They are only the nearest."
-        )
+    print_matches(matches, query)
     if output:
         draw_matches(matches[:200], query, output, description)
     if isinstance(records, Predictions):
@@ -264,7 +222,7 @@ def export(model: Path, output: Path, check: tuple[str, ...], forest: Path | Non
 @click.option("--output", "-o", type=OUTPUT, help="Write all scores to this JSON file.")
 def evaluate(
     model: Path,
-    load: Callable[..., Predictor],
+    load: Load,
     pairs: tuple[str, ...],
     boxes: Path | None,
     against: Path | None,

@@ -31,7 +31,10 @@ class Model(click.Path):
         self._suffix = suffix
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
-        return super().convert(model_path(value, self._suffix), param, ctx)
+        path = model_path(value, self._suffix)
+        if ctx and ctx.info_name == "search" and path.is_dir():
+            path /= "people.csv"
+        return super().convert(path, param, ctx)
 
 
 device_option = click.option(

@@ -9,7 +9,10 @@ from lgnet.base.console import note, printable, progress
 from lgnet.base.errors import ImageError, LGNetError
 from lgnet.base.files import walk
 from lgnet.base.filetypes import IMAGE_SUFFIXES
-from lgnet.inference.predictor import Prediction, Predictor
+from lgnet.inference.detecting import Detect
+from lgnet.inference.predictor import Predictor
+from lgnet.inference.results import Prediction
+from lgnet.vision.crops import crop_name, within
 
 
 def expand(inputs: Iterable[str]) -> list[str]:
@@ -44,10 +47,15 @@ def names_files(word: str) -> bool:
 
 
 class Predictions:
-    """Iterates over (path, prediction). Unreadable images are reported as they come; `finish` then fails."""
+    """Iterates over (path, prediction). Unreadable images are reported as they come; `finish` then fails.
 
-    def __init__(self, predictor: Predictor, inputs: Iterable[str], quiet: bool = False) -> None:
-        self._predictor = predictor
+    With `detect`, the images are frames, and each person in one has a name with the place in it.
+    """
+
+    def __init__(
+        self, predictor: Predictor, inputs: Iterable[str], quiet: bool = False, detect: Detect | None = None
+    ) -> None:
+        self._predictor, self._detect = predictor, detect
         self._paths = expand(inputs)
         self._quiet = quiet or len(self._paths) < 20
         self._failures = 0
@@ -59,7 +67,11 @@ class Predictions:
             )
 
     def __iter__(self) -> Iterator[tuple[str, Prediction]]:
-        results = self._predictor.stream(self._paths, errors="yield")
+        results: Iterable[Prediction | ImageError | list[tuple[str, Prediction]]] = (
+            map(self._people, self._paths)
+            if self._detect
+            else self._predictor.stream(self._paths, errors="yield")
+        )
         with progress("predict", len(self._paths), hidden=self._quiet) as bar:
             for path, result in zip(self._paths, results, strict=True):
                 bar.update()
@@ -68,10 +80,24 @@ class Predictions:
                     note(
                         printable(f"{path}: a folder without images" if os.path.isdir(path) else str(result))
                     )
+                elif isinstance(result, list):
+                    yield from result
                 else:
                     yield path, result
         if self._failures == len(self._paths):
             self.finish()  # before an empty result replaces an output file
+
+    def _people(self, path: str) -> list[tuple[str, Prediction]] | ImageError:
+        assert self._detect
+        try:
+            pixels = self._predictor.pixels(path)
+        except ImageError as error:
+            return error
+        places = [place for box in self._detect(pixels) if (place := within(box, pixels))]
+        if not places:
+            note(printable(f"{path}: nobody was detected"))
+        found = self._predictor.predict_frame(pixels, places)
+        return [(crop_name(path, place), own) for place, own in zip(places, found, strict=True)]
 
     def finish(self) -> None:
         if self._failures:

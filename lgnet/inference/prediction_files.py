@@ -11,15 +11,16 @@ from typing import TextIO
 
 from lgnet.base.console import marked, printable
 from lgnet.base.errors import LGNetError
-from lgnet.base.spreadsheets import below, readings, top_rows
-from lgnet.inference.predictor import Attribute, Prediction
+from lgnet.base.spreadsheets import as_text, below, from_text, readings, top_rows
+from lgnet.inference.results import Attribute, Person, Prediction
 
 FORMATS = {".jsonl": "jsonl", ".csv": "csv"}
+PEOPLE = "people.csv"  # in the folder of `lgnet track`
 Records = Iterable[tuple[str, Prediction]]
 
 _TABLE_HEAD = "attributes present, with their probabilities"
+_TRACK = {"person": "number", "first": "first", "last": "last", "frames": "frames"}  # a `Person`'s columns
 _BOOL = ("false", "true")
-_FORMULA = re.compile(r"'*[=+\-@\t\r\n]")
 
 
 def write_records(records: Records, form: str, file: TextIO) -> None:
@@ -57,9 +58,10 @@ def _write_jsonl(records: Records, file: TextIO) -> None:
 def _write_csv(records: Records, file: TextIO) -> None:
     writer = csv.writer(file)
     for number, (path, prediction) in enumerate(records):
+        track = _TRACK if isinstance(prediction, Person) else {}
         if not number:
-            writer.writerow(["image", *_csv_columns(prediction)])
-        cells = [_as_text(path)]
+            writer.writerow(["image", *track, *_csv_columns(prediction)])
+        cells = [as_text(path), *(str(round(getattr(prediction, field), 3)) for field in track.values())]
         for found in prediction.attributes.values():
             cells += f"{found.probability:.7g}", "1" if found.present else "0"
             if found.weak:
@@ -71,7 +73,7 @@ def _write_csv(records: Records, file: TextIO) -> None:
 def _csv_columns(prediction: Prediction) -> Iterator[str]:
     for name, found in prediction.attributes.items():
         for part in ("", ":present", *([":note"] if found.weak else []), ":box"):
-            yield _as_text(name + part)
+            yield as_text(name + part)
 
 
 def _write_table(records: Records, file: TextIO) -> None:
@@ -90,16 +92,6 @@ def _write_table(records: Records, file: TextIO) -> None:
             columns = dict.fromkeys(name.partition("=")[0] for name in hidden)  # a group is hidden as a whole
             found = f"{found or 'none'}; not visible: {', '.join(columns)}"
         file.write(printable(f"{path:{width}}  {found or 'none'}") + "\n")
-
-
-def _as_text(cell: str) -> str:
-    """An apostrophe keeps a spreadsheet from running a name as a formula."""
-    cell = cell.encode(errors="backslashreplace").decode()  # a file name need not be valid text
-    return "'" + cell if _FORMULA.match(cell) else cell
-
-
-def _from_text(cell: str) -> str:
-    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
 
 
 def read_records(path: Path) -> Iterator[tuple[str, Prediction]]:
@@ -148,17 +140,25 @@ def _read_csv(path: Path) -> Iterator[tuple[str, Prediction]]:
         ours = [name[: -len(":present")] for name in header if name.lower().endswith(":present")]
         names = ours or [name for name in header if name and name.lower() != "image"]
         keys = [name.lower() for name in header]
-        if twice := [name for name in names if keys.count(name.lower()) > 1]:
+        first = 5 if keys[1:5] == list(_TRACK) else 0  # an attribute may be named like one of those
+        if twice := [name for name in names if keys[first:].count(name.lower()) > 1]:
             raise LGNetError(f"{path} has several columns named '{twice[0]}'.")
         for number, row in below(header, (row for row in read() if row[0] > start)):
             cells = dict(zip(keys, row, strict=False))
             try:
-                attributes = {_from_text(name): _from_cells(name, cells) for name in names}
+                found = Prediction({from_text(name): _from_cells(name, cells) for name in names})
+                if ours and first:
+                    person, start_time, end_time, frames = (
+                        float(cell.replace(",", ".")) for cell in row[1:5]
+                    )
+                    found = Person(
+                        found.attributes, True, 1.0, int(person), start_time, end_time, int(frames)
+                    )
             except LGNetError as error:
                 raise LGNetError(f"{path} row {number}: {error}") from None
             except (ValueError, KeyError):
                 raise LGNetError(f"{path} row {number} is not a row from `lgnet predict`.") from None
-            yield _from_text(cells["image"]), Prediction(attributes)
+            yield from_text(cells["image"]), found
         return
     raise LGNetError(f"{path} has no header with a column named 'image' and one for each attribute.")
 

@@ -1,6 +1,5 @@
 """The Python API: named probabilities, decisions and boxes from one model file."""
 
-import math
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -16,37 +15,15 @@ from PIL import Image
 from lgnet.base.errors import ImageError, LGNetError
 from lgnet.base.threads import batched, cores, ordered_map
 from lgnet.evaluation.metrics import Decider
+from lgnet.inference.results import Attribute, Prediction
 from lgnet.inference.runtimes import Arrays, load_runtime
 from lgnet.store.starter import model_path
+from lgnet.vision.crops import within
 from lgnet.vision.edgeboxes import model_proposer
 from lgnet.vision.images import decode, from_array, from_pil, read_bytes, resize
 
-Box = tuple[float, float, float, float]
 ImageLike = str | os.PathLike[str] | bytes | Image.Image | np.ndarray
 ColourOrder = Literal["rgb", "bgr"]
-
-
-@dataclass(frozen=True, slots=True)
-class Attribute:
-    probability: float
-    present: bool
-    box: Box | None  # (x0, y0, x1, y1) in the caller's pixels; None where the attribute is not present
-    visible: bool = True  # False where its place is out of view. The probability is 0 then.
-    weak: bool = False  # True where the model is known to do this attribute badly
-
-
-@dataclass(frozen=True, slots=True)
-class Prediction:
-    attributes: dict[str, Attribute]
-    in_frame: bool = True  # False for a box that lies outside its frame. Nothing is present then.
-    person: float = 1.0  # the probability that the image shows one. Below 0.5, nothing is visible.
-
-    def __getitem__(self, name: str) -> Attribute:
-        return self.attributes[name]
-
-    @property
-    def present(self) -> list[str]:
-        return [name for name, attribute in self.attributes.items() if attribute.present]
 
 
 @dataclass(frozen=True)
@@ -121,8 +98,8 @@ class Predictor:
         A box with no pixels in the frame gives a `Prediction` whose `in_frame` is False.
         """
         pixels = self.pixels(frame)
-        places = [_clip(box, pixels) for box in boxes]
-        found = self._results(partial(self._prepare_part, pixels, place) for place in places if place)
+        places = [clip_box(box, pixels) for box in boxes]
+        found = self._results(partial(self.prepare_part, pixels, place) for place in places if place)
         nothing = {
             name: Attribute(0.0, False, None, False, name in self.card.weak) for name in self.attributes
         }
@@ -151,7 +128,7 @@ class Predictor:
             So only files and bytes may wait for a thread."""
             if isinstance(image, np.ndarray | Image.Image):
                 with suppress(ImageError):  # the thread meets it again, in its turn
-                    return partial(self._prepare_part, self.pixels(image).copy())
+                    return partial(self.prepare_part, self.pixels(image).copy())
             return partial(self.prepare, image)
 
         for result in self._results(map(take, images)):
@@ -180,12 +157,18 @@ class Predictor:
             raise ImageError(f"{os.fspath(image)}: {error}") from None
 
     def prepare(self, image: ImageLike) -> Prepared:
-        return self._prepare_part(self.pixels(image))
+        return self.prepare_part(self.pixels(image))
 
     def run(self, batch: Sequence[Prepared], one_core: bool = False) -> Arrays:
-        """The runtime's raw outputs."""
+        """The runtime's outputs. A model without grounding takes every image for a whole person."""
         inputs = {name: np.array([item.inputs[name] for item in batch]) for name in batch[0].inputs}
-        return self.runtime(inputs, one_core)
+        outputs = self.runtime(inputs, one_core)
+        if not np.isfinite(outputs["probabilities"]).all():
+            raise LGNetError("The model gives values that are not numbers. Its file is damaged.")
+        return {
+            "person": np.ones(len(batch)),
+            "visible": np.ones(outputs["probabilities"].shape, bool),
+        } | outputs
 
     def _results(self, jobs: Iterable[Callable[[], Prepared]]) -> Iterator[Prediction | ImageError]:
         batches = batched(jobs, self._batch_size)
@@ -205,7 +188,7 @@ class Predictor:
         results = iter(self._finish([item for item in prepared if isinstance(item, Prepared)], one_core))
         return [item if isinstance(item, ImageError) else next(results) for item in prepared]
 
-    def _prepare_part(self, pixels: np.ndarray, place: tuple[int, int, int, int] | None = None) -> Prepared:
+    def prepare_part(self, pixels: np.ndarray, place: tuple[int, int, int, int] | None = None) -> Prepared:
         place = place or (0, 0, pixels.shape[1], pixels.shape[0])
         part = np.ascontiguousarray(pixels[place[1] : place[3], place[0] : place[2]])
         inputs = {name: resize(part, size) for name, size in self.card.canvases.items()}
@@ -214,24 +197,19 @@ class Predictor:
         return Prepared(inputs, place)
 
     def _finish(self, batch: Sequence[Prepared], one_core: bool = False) -> list[Prediction]:
-        if not batch:
-            return []
-        outputs = self.run(batch, one_core)
-        probabilities = outputs["probabilities"]
-        if not np.isfinite(probabilities).all():
-            raise LGNetError("The model gives values that are not numbers. Its file is damaged.")
-        if "person" in outputs:
-            person, visible = outputs["person"], outputs["visible"]
-        else:  # a model without grounding takes every image for a whole person
-            person, visible = np.ones(len(batch)), np.ones(probabilities.shape, bool)
+        return self.conclude(self.run(batch, one_core), [item.place for item in batch]) if batch else []
+
+    def conclude(self, outputs: Arrays, places: Sequence[Sequence[int]]) -> list[Prediction]:
+        """Decides on the outputs of `run`, for images that lie at `places` in the caller's pixels."""
+        probabilities, person, visible = outputs["probabilities"], outputs["person"], outputs["visible"]
         present = self._decide(probabilities) & visible
 
         # Most attributes are absent, and making their boxes would take as long as all the rest.
         rows, columns = np.nonzero(present | self._all_boxes)
-        places = np.array([item.place for item in batch], float)[rows].reshape(-1, 2, 2)
-        start, shares = places[:, :1], outputs["boxes"][rows, columns].reshape(-1, 2, 2)
-        corners = (start + shares * (places[:, 1:] - start)).reshape(-1, 4).round(2)
-        boxes: list[list[Any]] = [[None] * len(self.attributes) for _ in batch]
+        frames = np.array(places, float)[rows].reshape(-1, 2, 2)
+        start, shares = frames[:, :1], outputs["boxes"][rows, columns].reshape(-1, 2, 2)
+        corners = (start + shares * (frames[:, 1:] - start)).reshape(-1, 4).round(2)
+        boxes: list[list[Any]] = [[None] * len(self.attributes) for _ in places]
         for row, column, box in zip(rows.tolist(), columns.tolist(), corners.tolist(), strict=True):
             boxes[row][column] = tuple(box)
 
@@ -253,22 +231,17 @@ def _attempt(prepare: Callable[[], Prepared]) -> Prepared | ImageError:
         return error
 
 
-def _clip(box: Sequence[float], pixels: np.ndarray) -> tuple[int, int, int, int] | None:
-    height, width = pixels.shape[:2]
+def clip_box(box: Sequence[float], pixels: np.ndarray) -> tuple[int, int, int, int] | None:
+    """A caller's person box as whole pixels within the frame, or None if it has none there."""
     try:
         x0, y0, x1, y1 = corners = tuple(float(value) for value in box[:4])
-        place = (
-            max(0, math.floor(x0)),
-            max(0, math.floor(y0)),
-            min(width, math.ceil(x1)),
-            min(height, math.ceil(y1)),
-        )
+        place = within(corners, pixels)
     except (TypeError, ValueError, IndexError, OverflowError):
         raise LGNetError(f"Each person box must be four numbers (x0, y0, x1, y1), not {box!r}.") from None
     if x1 < x0 or y1 < y0:
         raise LGNetError(f"The box {corners} ends before it starts. Boxes are (x0, y0, x1, y1), not sizes.")
-    if x1 == x0 or y1 == y0 or place[2] <= place[0] or place[3] <= place[1]:
+    if x1 == x0 or y1 == y0 or place is None:
         return None
-    if min(corners) > -1 and max(corners) <= 1 < min(height, width):
+    if min(corners) > -1 and max(corners) <= 1 < min(pixels.shape[:2]):
         raise LGNetError(f"The box {corners} looks like shares of the frame. Give it in pixels.")
     return place

@@ -13,7 +13,8 @@ from lgnet.base.errors import LGNetError, find_name, suggestion
 from lgnet.base.threads import batched
 from lgnet.datasets.true_boxes import TrueBox, read_true_boxes
 from lgnet.evaluation.box_scores import box_scores
-from lgnet.inference.predictor import Prediction, Predictor
+from lgnet.inference.predictor import Predictor
+from lgnet.inference.results import Prediction
 from lgnet.store.provenance import FORMAT_VERSION
 
 _SOURCES = ("model", "fixed")

@@ -20,7 +20,7 @@ from lgnet.datasets.ties import tie_by_meaning
 from lgnet.evaluation.box_scores import box_scores
 from lgnet.inference import export
 from lgnet.inference.prediction_files import read_records
-from lgnet.inference.predictor import Attribute
+from lgnet.inference.results import Attribute
 from lgnet.modeling.grounded_branch import FEATURES, GroundedBranch
 from lgnet.modeling.model_file import load_model
 from lgnet.modeling.network import Fusion
