@@ -18,6 +18,8 @@ _COMMANDS = {
     "baseline": ("strong_baseline", "main"),
     "pa100k-2k": ("subset", "main"),
     "command": ("prediction", "command"),
+    "label": ("labelling", "labelled_by_name"),
+    "suspects": ("labelling", "suspects"),
     "in-view": ("in_view", "main"),
     "box-sheet": ("box_sheet", "main"),
     "splits": ("drawn_splits", "main"),

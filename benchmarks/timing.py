@@ -14,14 +14,15 @@ from PIL import Image, ImageEnhance
 from lgnet.base.console import print_table
 from lgnet.base.threads import cores
 from lgnet.cli.program import module_command
-from lgnet.store.stages import PACKAGES, PIPELINE, STAGES
+from lgnet.store.stages import PACKAGES, PIPELINE, STAGES, TRAINER
 
 weights_option = click.option("--weights", default="imagenet", help="A file of the fast backbone's weights.")
 folder_argument = click.argument("folder", type=click.Path(exists=True, file_okay=False, path_type=Path))
 
 
 def stage_command(stage: str, *options: str) -> list[str]:
-    return module_command(PACKAGES[STAGES[stage].program if stage in STAGES else PIPELINE], stage, *options)
+    program = STAGES[stage].program if stage in STAGES else TRAINER if stage == "suspects" else PIPELINE
+    return module_command(PACKAGES[program], stage, *options)
 
 
 def run_stage(workspace: str, stage: str, *options: str) -> None:

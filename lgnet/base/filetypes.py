@@ -4,4 +4,4 @@ IMAGE_SUFFIXES = frozenset(
     ".jpg .jpeg .jpe .jfif .png .bmp .webp .avif .tif .tiff .gif .ppm .pgm .pbm .pnm".split()  # noqa: SIM905
 )
 TABLE_SUFFIXES = frozenset({".csv", ".tsv", ".xlsx", ".xlsm"})
-LABEL_SUFFIXES = TABLE_SUFFIXES | {".txt", ".json", ".mat"}
+LABEL_SUFFIXES = TABLE_SUFFIXES | {".txt", ".json", ".mat", ".xml"}

@@ -17,6 +17,7 @@ from pathlib import Path
 from lgnet.base.errors import LGNetError
 
 MAX_BYTES = 2_000_000_000
+SEPARATORS = ",;\t|"
 _TITLE_ROWS = 50
 _FORMULA = re.compile(r"'*[=+\-@\t\r\n]")
 
@@ -41,7 +42,7 @@ def readings(file: Path, encoding: str = "") -> list[tuple[str, Callable[[], Row
     if file.suffix.lower() in (".xlsx", ".xlsm"):
         return _worksheets(file)
     text = read_text(file, encoding)
-    return [("", partial(_delimited, text, separator, file)) for separator in ",;\t|"]
+    return [("", partial(_delimited, text, separator, file)) for separator in SEPARATORS]
 
 
 def top_rows(rows: Rows) -> list[Row]:

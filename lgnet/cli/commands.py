@@ -25,6 +25,7 @@ def main() -> None:
 
 
 main.add_command(footage.track)
+main.add_command(footage.label)
 
 
 @main.command()

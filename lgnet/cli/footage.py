@@ -4,8 +4,8 @@ from pathlib import Path
 
 import click
 
-from lgnet.cli.options import Load, detector_options, with_model
-from lgnet.cli.program import FILE
+from lgnet.cli.options import OUTPUT, Load, detector_options, forest_option, with_model
+from lgnet.cli.program import FILE, Model, device_option
 
 _DETECTOR_RATE = 3
 
@@ -55,3 +55,47 @@ def track(
     rate = rate or (None if detections else _DETECTOR_RATE)
     count = tracking.track(Tracker(load(model)), video, source, rate, output, tracking.Extras(draw, crops))
     click.echo(f"Wrote {count:,} {'person' if count == 1 else 'people'} to {output / 'people.csv'}")
+
+
+@click.command()
+@click.argument("inputs", metavar="INPUT...", nargs=-1, required=True)
+@click.option(
+    "--attribute",
+    "-a",
+    "names",
+    metavar="NAME",
+    multiple=True,
+    help='Such as "hard hat", "vest: an orange safety vest" or "top colour=red,blue,black".',
+)
+@click.option("--output", "-o", type=OUTPUT, required=True, help="The .csv table to make, or to add to.")
+@click.option("--model", type=Model(".onnx"), help="Ask this trained model, or `starter`, and not SigLIP 2.")
+@click.option("--weights", type=FILE, help="SigLIP 2's model.safetensors. Default: download it.")
+@device_option
+@forest_option
+def label(
+    inputs: tuple[str, ...],
+    names: tuple[str, ...],
+    output: Path,
+    model: Path | None,
+    weights: Path | None,
+    device: str,
+    forest: Path | None,
+) -> None:
+    """Make a first table of labels for crops, from the attributes' names alone.
+
+    The labels are model-made. Your own cells are never changed, and the next run learns from them.
+    """
+    from lgnet.inference.predictor import Predictor
+    from lgnet.tasks import label as labelling
+    from lgnet.tasks.label.labellers import ByModel, ByName
+    from lgnet.tasks.label.questions import parse_questions
+
+    if output.suffix.lower() != ".csv":
+        raise click.UsageError("--output must end in .csv. Save a workbook as CSV first.")
+    questions, cache = parse_questions(names), output.with_name(f".{output.stem}.descriptions")
+    labeller = (
+        ByModel(questions, Predictor(model, device, forest=forest))
+        if model
+        else ByName(questions, str(weights or ""), device, cache)
+    )
+    labelling.label(labeller, inputs, output)

@@ -44,6 +44,9 @@ class Place:
     tighter: float = 0  # added to `cams.threshold`
     single: bool = False  # one object, so the box takes only the peak's region
 
+    def looks_at(self, part: str) -> bool:
+        return self.shows.get(part, 0) > 0 or part in self.around
+
 
 def _equally(*parts: str) -> dict[str, float]:
     return dict.fromkeys(parts, 1.0)

@@ -6,7 +6,7 @@ from typing import Literal
 from lgnet.config.validation import other_default, setting
 
 Format = Literal[
-    "auto", "demo", "pa100k", "rap", "rap2", "peta", "market", "upar", "paddleclas", "json", "table"
+    "auto", "demo", "pa100k", "rap", "rap2", "peta", "market", "upar", "paddleclas", "json", "cvat", "table"
 ]
 Preset = Literal["fast", "accurate", "paper", "demo"]
 Pooling = Literal["guided", "attention", "average", "both"]  # modules of lgnet.modeling.poolings
@@ -61,6 +61,8 @@ class Dataset:
     sheet: str = setting("", "Tables: the worksheet, if several could be meant.")
     encoding: str = setting("", "Tables: the text encoding, if it is not Unicode.")
     names: tuple[str, ...] = setting((), "Files without a header: the name of each label column.")
+    classes: tuple[str, ...] = setting((), "Labelling tools: the labels of the boxes that are people.")
+    join: tuple["Dataset", ...] = setting((), "Folders within the root, each a dataset, to use as one.")
 
 
 @dataclass(frozen=True)

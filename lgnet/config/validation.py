@@ -49,7 +49,8 @@ def _convert(value: Any, kind: Any, key: str, limits: tuple[float, float]) -> An
     if type(None) in options:
         return _convert(value, options[0], key, limits)
     if isinstance(kind, type) and dataclasses.is_dataclass(kind):
-        return build(kind, value, key + ".")
+        is_folder = isinstance(value, str) and key.endswith(".join")
+        return build(kind, {"root": value} if is_folder else value, key + ".")
     if get_origin(kind) is tuple:
         items = value
         if isinstance(value, str):  # "a,b" on a command line; "192x96" for a size
@@ -94,5 +95,9 @@ def describe(instance: Any, prefix: str = "") -> Iterator[tuple[str, str, str, s
         allowed = f"{low:.10g} to {high:.10g}" if math.isfinite(low) else ""
         if get_origin(kind) is Literal:
             allowed = ", ".join(map(str, get_args(kind)))
-        shown = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        shown = (
+            value
+            if isinstance(value, str)
+            else json.dumps(value, ensure_ascii=False, default=lambda part: part.root)
+        )
         yield prefix + field.name, shown, allowed, field.metadata["meaning"]

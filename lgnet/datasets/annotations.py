@@ -4,12 +4,14 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+UNSPLIT = 3  # in `splits`: the row is from a joined dataset that has none
+
 
 @dataclass
 class Annotations:
     """N rows and C attributes, as the source gives them. Nothing has been checked or chosen yet."""
 
-    images: list[str]  # as the source names them, relative to the root
+    images: list[str]  # as the source names them, relative to the root. A box is part of the name.
     origins: list[str]  # for messages: "labels.csv row 12"
     attributes: list[str]
     labels: np.ndarray  # (N, C): 1, 0 or UNKNOWN; any other number is reported if its attribute is chosen
@@ -20,6 +22,11 @@ class Annotations:
     partitions: int = 1
     problems: list[tuple[int, str]] = field(default_factory=list)  # row and cause
     readings: list[str] = field(default_factory=list)  # how each file and column was read, in words
+    guessed: np.ndarray | None = None  # (N, C): whether a model made the label
+    frame_sizes: dict[int, tuple[int, int]] = field(
+        default_factory=dict
+    )  # by row: the stated width and height
+    parts: np.ndarray | None = None  # (N,) which of the joined datasets a row is from
 
 
 def numbered(file: str, count: int) -> list[str]:

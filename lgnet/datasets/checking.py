@@ -2,6 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Callable
+from functools import cache, partial
+from itertools import chain, groupby
 from pathlib import Path
 from typing import NamedTuple, TextIO
 
@@ -15,6 +17,7 @@ from lgnet.datasets.image_names import ImageFolder
 from lgnet.datasets.twins import SKETCH_BYTES, sketch
 from lgnet.store.index import UNKNOWN
 from lgnet.store.seen import file_digest
+from lgnet.vision.crops import cut, encode, split_name
 from lgnet.vision.images import decode, read_bytes
 
 
@@ -80,17 +83,24 @@ class Checker:
         checked = {mark[:8]: mark for mark in whole}
         log.write("\n")  # a kill may have cut the last line short
 
-        def examine(name: str) -> tuple[str, bytes, bytes | ImageError]:
+        def examine(names: list[str]) -> list[tuple[str, bytes, bytes | ImageError]]:
+            """The names are those of one file."""
             try:
-                data = read_bytes(self._root / name)
-                digest = file_digest(data)
-                return name, data, checked.get(digest) or digest + sketch(decode(data))
+                data = read_bytes(self._root / split_name(names[0])[0])
+                digest, pixels = file_digest(data), cache(partial(decode, data))
+                return [
+                    (name, *self._crop(name, files[name], digest, pixels()))
+                    if split_name(name)[1]
+                    else (name, data, checked.get(digest) or digest + sketch(pixels()))
+                    for name in names
+                ]
             except ImageError as error:
-                return name, b"", error
+                return [(name, b"", error) for name in names]
 
         names, marks = [], bytearray()
+        by_file = (list(own) for _, own in groupby(files, lambda name: split_name(name)[0]))
         batches = ordered_map(
-            lambda names: [*map(examine, names)], batched(files, 16), min(cores(), 4), ahead=4
+            lambda batch: [*chain(*map(examine, batch))], batched(by_file, 16), min(cores(), 4), ahead=4
         )
         with progress("checking", len(files)) as bar:
             for batch in batches:
@@ -106,6 +116,21 @@ class Checker:
                 bar.update(len(batch))
         table = np.frombuffer(marks, np.uint8).reshape(-1, 8 + SKETCH_BYTES)
         return Images(names, table[:, :8].copy().view("<u8").ravel(), table[:, 8:].copy())
+
+    def _crop(
+        self, name: str, row: int, digest: bytes, frame: np.ndarray
+    ) -> tuple[bytes, bytes | ImageError]:
+        """Its bytes, which lose nothing, and its mark, which does not depend on the encoder."""
+        place, size = split_name(name)[1], frame.shape[1::-1]
+        try:
+            if (stated := self._annotations.frame_sizes.get(row, size)) != size:
+                raise ImageError(
+                    "the box was drawn on {} x {} pixels, but the image has {} x {}".format(*stated, *size)
+                )
+            pixels = np.ascontiguousarray(cut(frame, place))
+        except ImageError as error:
+            return b"", error
+        return encode(pixels, ".png"), file_digest(digest + repr(place).encode()) + sketch(pixels)
 
     def report(self) -> list[str]:
         """One line per bad row."""

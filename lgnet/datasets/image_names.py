@@ -7,11 +7,12 @@ import unicodedata
 from collections import defaultdict
 from functools import cached_property
 from pathlib import Path, PureWindowsPath
-from urllib.parse import unquote
+from urllib.parse import unquote, urlsplit
 
 from lgnet.base.errors import ImageError
 from lgnet.base.files import walk
 from lgnet.base.filetypes import IMAGE_SUFFIXES
+from lgnet.vision.crops import crop_name, split_name
 
 # Label Studio puts a random part before or after the name of an upload.
 _UPLOAD = re.compile(r"(?:.*/)?data/upload/(?:.*/)?(?:[0-9a-f]{8}-(.+)|(.+)_[A-Za-z0-9]{7}(\.\w+))")
@@ -43,10 +44,16 @@ class ImageFolder:
         """The file's path below the root, with forward slashes.
 
         A name may leave out leading folders, or be an absolute path from another machine. It may also lack
-        its extension and its leading zeros, or be the name that Label Studio gave to an upload.
+        its extension and its leading zeros, or be the name that Label Studio gave to an upload. A box stays.
         """
+        frame, place = split_name(name)
+        return crop_name(self._resolve(frame), place)
+
+    def _resolve(self, name: str) -> str:
         if "/local-files/?d=" in name:
             name = "/" + unquote(name.partition("?d=")[2])
+        elif re.match(r"(https?|s3|gs|azure-blob)://", name):  # nothing is fetched: the root has a copy
+            name = unquote(urlsplit(name).path)
         path = os.path.normpath(name.replace("\\", "/")).replace(os.sep, "/")
         absolute = path.startswith(("/", "../")) or (":" in path and bool(PureWindowsPath(path).drive))
         if not absolute and os.path.isfile(os.path.join(self._root, path)):

@@ -11,14 +11,16 @@ import numpy as np
 from lgnet.base.console import note, printable
 from lgnet.base.errors import LGNetError
 from lgnet.config.settings import Dataset
-from lgnet.datasets.annotations import Annotations
+from lgnet.datasets.annotations import UNSPLIT, Annotations
 from lgnet.datasets.attributes import choose, exclusive_groups, mirror_columns
 from lgnet.datasets.checking import Checker, Images
+from lgnet.datasets.joining import read_joined
 from lgnet.datasets.readers import demo, is_demo, read_dataset
 from lgnet.datasets.split_memory import SplitMemory
 from lgnet.datasets.splits import TEST, TRAIN, Pool, describe, draw, shares_to_draw
 from lgnet.datasets.twins import twin_groups
 from lgnet.store.index import NO_SPLIT, UNKNOWN, Index
+from lgnet.vision.crops import split_name
 
 _SHOWN = 40
 
@@ -37,7 +39,8 @@ class Loaded:
     index: Index
     root: Path  # the index's names count from here
     dropped: list[str]  # a line for each bad row that `drop_bad` left out
-    memory: SplitMemory | None  # holds the splits that were drawn, for the caller to save
+    memories: list[SplitMemory]  # they hold the splits that were drawn, for the caller to save
+    origins: list[str]  # each image's file and row
 
 
 def load_dataset(
@@ -56,6 +59,8 @@ def load_dataset(
     """
     if is_demo(name, settings):
         root, annotations = scratch, demo.draw_dataset(scratch)
+    elif settings.join:
+        annotations = read_joined(root, settings.join)
     else:
         annotations = read_dataset(name, root, settings)
     for line in annotations.readings:
@@ -81,15 +86,19 @@ def load_dataset(
         raise LGNetError(f"Every label in {root} is unknown, so there is nothing to learn or score.")
     groups = exclusive_groups(attributes, labels, annotations.groups, settings.exclusive)
     people = [annotations.people[row] if annotations.people else "" for row in kept]
+    # The people in one frame share its light and scene, so without a track the frame holds them together.
+    frames = map(split_name, images.names)
+    people = [person or (frame if box else "") for person, (frame, box) in zip(people, frames, strict=True)]
     twins = twin_groups(images.sketches).astype(np.int32)
-    given = None if annotations.splits is None else annotations.splits[kept]
-    protocol = describe(shares_to_draw(given, settings), any(people), settings)
-    splits, memory = _complete_splits(given, images, people, twins, settings, folders)
+    splits = np.full(len(kept), UNSPLIT) if annotations.splits is None else annotations.splits[kept]
+    parts = np.zeros(len(kept), int) if annotations.parts is None else annotations.parts[kept]
+    protocol, memories = _complete_splits(splits, parts, images, people, twins, settings, folders)
     contents = _numbered(images.digests.tolist())
     per_image = labels, splits.astype(np.int8), _numbered(people), contents, twins, images.digests
-    return Loaded(
-        Index(attributes, groups, mirror, protocol, images.names, *per_image), root, checker.report(), memory
-    )
+    guessed = None if annotations.guessed is None else annotations.guessed[kept][:, columns]
+    index = Index(attributes, groups, mirror, protocol, images.names, *per_image)
+    index = replace(index, guessed=guessed) if guessed is not None and guessed.any() else index
+    return Loaded(index, root, checker.report(), memories, [annotations.origins[row] for row in kept])
 
 
 def listing(title: str, rows: list[str]) -> str:
@@ -108,26 +117,38 @@ def _rows_in_a_split(annotations: Annotations, settings: Dataset) -> np.ndarray:
 
 
 def _complete_splits(
-    given: np.ndarray | None,
+    splits: np.ndarray,
+    parts: np.ndarray,
     images: Images,
     people: list[str],
     twins: np.ndarray,
     settings: Dataset,
     folders: Sequence[Path],
-) -> tuple[np.ndarray, SplitMemory | None]:
-    shares = shares_to_draw(given, settings)
-    splits = np.full(len(people), TRAIN) if given is None else given.copy()
-    if not shares:
-        return splits, None
-    rows = np.flatnonzero(splits == TRAIN)
-    names, digests = [images.names[row] for row in rows], images.digests[rows]
-    memory = SplitMemory(folders, settings, TEST in shares, names, digests)
-    who = [people[row] for row in rows]
-    splits[rows] = draw(
-        Pool(digests, who, twins[rows], memory.by_content(), memory.by_name()), shares, settings
-    )
-    memory.learn(splits[rows])
-    return splits, memory
+) -> tuple[str, list[SplitMemory]]:
+    """Draws, in place, the splits that each part lacks. Returns how, in words."""
+    lacking = {}
+    for part in np.unique(parts):
+        given = splits[parts == part]
+        lacking[part] = shares_to_draw(None if given[0] == UNSPLIT else given, settings)
+    memories = []
+    for draws_test in (False, True):
+        if not (
+            own := [part for part, shares in lacking.items() if shares and (TEST in shares) == draws_test]
+        ):
+            continue
+        rows = np.flatnonzero(np.isin(parts, own) & np.isin(splits, (TRAIN, UNSPLIT)))
+        names, digests = [images.names[row] for row in rows], images.digests[rows]
+        memory = SplitMemory(folders, settings, draws_test, names, digests)
+        # An image that another part has too goes where it lies there.
+        elsewhere, others = np.full(twins.max() + 1, NO_SPLIT), ~np.isin(parts, own) & (splits != UNSPLIT)
+        elsewhere[twins[others]] = splits[others]
+        namesake = np.where(memory.by_name() == NO_SPLIT, elsewhere[twins[rows]], memory.by_name())
+        pool = Pool(digests, [people[row] for row in rows], twins[rows], memory.by_content(), namesake)
+        splits[rows] = draw(pool, lacking[own[0]], settings)
+        memory.learn(splits[rows])
+        memories.append(memory)
+    ways = dict.fromkeys(describe(shares, any(people), settings) for shares in lacking.values())
+    return ("by dataset: " if len(ways) > 1 else "") + "; ".join(ways), memories
 
 
 def _numbered(keys: Iterable[Hashable]) -> np.ndarray:

@@ -52,7 +52,7 @@ def draw(pool: Pool, shares: dict[int, float], settings: Dataset) -> np.ndarray:
     names = sorted(set(pool.people) - {""}) if settings.split != "random" else []
     ranks = {name: rank for rank, name in enumerate(names)}
     people = np.array([ranks.get(person, UNKNOWN) for person in pool.people])
-    units = _units(people, pool.twins if settings.near_duplicates == "together" else pool.digests)
+    units = find_units(people, pool.twins if settings.near_duplicates == "together" else pool.digests)
     sizes = np.bincount(units)
 
     assigned = np.full(len(sizes), NO_SPLIT)
@@ -88,7 +88,8 @@ def hash_texts(texts: list[str]) -> np.ndarray:
     return np.frombuffer(b"".join(digest.digest() for digest in hashes), "<u8")
 
 
-def _units(people: np.ndarray, twins: np.ndarray) -> np.ndarray:
+def find_units(people: np.ndarray, twins: np.ndarray) -> np.ndarray:
+    """(N,) numbers from 0."""
     rows = np.arange(len(people))
 
     def first_with_the_same(keys: np.ndarray) -> np.ndarray:

@@ -45,6 +45,11 @@ class Results:
     def scorer(self) -> Scorer:
         return Scorer(self.labels, self.probabilities, self.present)
 
+    def confusion(self, group: list[int]) -> list[list[int]]:
+        """How often each true member of a group was taken for each member, and lastly for none."""
+        true, chosen = self.labels[:, group] == 1, self.present[:, group]
+        return (true.T.astype(int) @ np.column_stack([chosen, ~chosen.any(1)])).tolist()
+
     def summary(self, samples: np.ndarray) -> dict[str, Any]:
         """Plain values for metrics.json. `samples` are this split's scores from `resample`."""
         scorer = self.scorer

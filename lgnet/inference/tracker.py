@@ -19,10 +19,10 @@ from lgnet.vision.crops import Place
 from lgnet.vision.images import resize
 
 with extras_named("video"):
-    from lgnet.vision.association import Associator, Track, clear_shares
+    from lgnet.vision.association import Associator, Track
 
 _LOOK_EVERY = 0.3  # seconds. Nearer frames show much the same.
-_SHORTEST = 0.4  # seconds. Briefer tracks are mostly a detector's mistakes.
+_CLEAR = 0.6  # a view that is more covered would describe someone else
 VIEWS, VIEW_SIZE = 8, (128, 64)
 
 
@@ -88,16 +88,18 @@ class Tracker:
         tracks, ended = self._associator.update(pixels, corners, time)
         self._left += [own for track in ended if (own := self._followed.pop(track)).number]
         sightings = []
-        for track, place, clear in zip(tracks, places, clear_shares(corners).tolist(), strict=True):
+        for track, place in zip(tracks, places, strict=True):
+            if track is None:
+                continue
             if track not in self._followed:
                 self._followed[track] = _Followed(Pool(self.predictor.card), time)
-            own = self._followed[track]
+            own, clear = self._followed[track], float(track.clear)
             own.last, own.frames = time, own.frames + 1
-            if time - own.looked >= _LOOK_EVERY - 1e-6:
+            if clear >= _CLEAR and time - own.looked >= _LOOK_EVERY - 1e-6:
                 own.looked, crop = time, pixels[place[1] : place[3], place[0] : place[2]].copy()
                 own.keep_view(crop)
                 self._waiting.append((own, crop, clear))
-            if not own.number and track.settled and time - own.first >= _SHORTEST - 1e-6:
+            if not own.number and track.settled and own.looks > 2:
                 own.number = self._count = self._count + 1
             if own.number:
                 sightings.append(Sighting(own.number, place, clear))

@@ -96,9 +96,7 @@ class GroundedBranch(nn.Module):
         places = [PLACES[name] for name in used]
         tables = {
             "shows": [[float(place.shows.get(part, 0)) for part in ties.parts] for place in places],
-            "looks": [
-                [float(p.shows.get(part, 0) > 0 or part in p.around) for part in ties.parts] for p in places
-            ],
+            "looks": [[float(place.looks_at(part)) for part in ties.parts] for place in places],
             "tighter": [place.tighter for place in places],
             "single": [place.single for place in places],
             "place": [used.index(name) for name in ties.places],

@@ -78,12 +78,15 @@ class Siglip:
 
     @torch.no_grad()
     def describe(self, cells: Cells, weights: Tensor) -> Tensor:
-        """(B, K) unit vectors of the regions that (B, H, W) weights mark, to compare with those of texts."""
+        """(B, R, K) unit vectors of the regions that (B, R, H, W) weights mark, to compare with texts'."""
         head, tokens = self._model.vision_model.head, cells.tokens.flatten(2).mT
-        bias = weights.flatten(1).clamp(min=1e-6).log().to(tokens.dtype)
-        probe = head.probe.expand(len(tokens), -1, -1)
-        pooled = head.attention(probe, tokens, tokens, key_padding_mask=bias)[0][:, 0]
-        return F.normalize((pooled + head.mlp(head.layernorm(pooled))).float(), dim=1)
+        bias = weights.flatten(2).clamp(min=1e-12).log().to(tokens.dtype)
+        probes, bias = (
+            head.probe.expand(*bias.shape[:2], -1),
+            bias.repeat_interleave(head.attention.num_heads, 0),
+        )
+        pooled = head.attention(probes, tokens, tokens, attn_mask=bias, need_weights=False)[0]
+        return F.normalize((pooled + head.mlp(head.layernorm(pooled))).float(), dim=2)
 
 
 def _download() -> Path:

@@ -29,6 +29,12 @@ class Index:
     contents: np.ndarray  # (N,) the same number for the same bytes
     twins: np.ndarray  # (N,) the same number for near-duplicates
     digests: np.ndarray  # (N,) uint64, which tell a file again in any dataset; 0 before format 3
+    guessed: np.ndarray | None = None  # (N, C): whether a model made the label, if it made any
+
+    @property
+    def truth(self) -> np.ndarray:
+        """The labels that a score may count."""
+        return self.labels if self.guessed is None else np.where(self.guessed, UNKNOWN, self.labels)
 
     def rows(self, split: str) -> np.ndarray:
         return np.flatnonzero(self.splits == SPLITS.index(split))
@@ -63,7 +69,8 @@ class Index:
 
         arrays = {name: longer(name) for name in _ARRAYS if name != "digests"}
         names, digests = self.names + [""] * len(digests), np.concatenate([self.digests, digests])
-        return replace(self, names=names, digests=digests, **arrays)  # type: ignore[arg-type]
+        guessed = None if self.guessed is None else longer("guessed")
+        return replace(self, names=names, digests=digests, guessed=guessed, **arrays)  # type: ignore[arg-type]
 
     def positive_rates(self) -> np.ndarray:
         """(C,) share of positives among known training labels, smoothed to stay inside (0, 1)."""
@@ -98,12 +105,14 @@ class Index:
             names=np.frombuffer(os.fsencode("\0".join(self.names)), np.uint8),
             **{name: getattr(self, name) for name in _ARRAYS},
         )
+        if self.guessed is not None:
+            writer.append(guessed=self.guessed)
         writer.details = {name: getattr(self, name) for name in _DETAILS} | {"rows": len(self.names)}
 
     @staticmethod
     def read(artefact: Artefact) -> "Index":
         values: dict[str, Any] = {name: artefact.header.details[name] for name in _DETAILS}
-        values |= {name: artefact.read(name) for name in _ARRAYS if name in artefact}
+        values |= {name: artefact.read(name) for name in (*_ARRAYS, "guessed") if name in artefact}
         values.setdefault("twins", values["contents"])
         values.setdefault("digests", np.zeros(len(artefact), np.uint64))
         return Index(names=os.fsdecode(artefact.read("names").tobytes()).split("\0"), **values)

@@ -180,4 +180,6 @@ def _identity(path: Path, own_models: Collection[Path]) -> str:
 
 def _plain(value: Any) -> Any:
     """Tuples as lists, which is how they come back from JSON."""
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
     return [_plain(item) for item in value] if isinstance(value, tuple) else value

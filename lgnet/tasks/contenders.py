@@ -13,6 +13,7 @@ from lgnet.evaluation.summary import Results
 from lgnet.inference.prediction_files import read_records
 from lgnet.inference.predictor import Predictor
 from lgnet.store.seen import Seen
+from lgnet.vision.crops import open_crops
 
 
 class Model:
@@ -23,7 +24,8 @@ class Model:
     def results(self, root: Path, names: list[str]) -> Results:
         """Still without labels."""
         with progress("evaluate", len(names)) as bar:
-            probabilities = self._predictor.probabilities(root / name for name in counted(names, bar))
+            images = open_crops(root, counted(names, bar))
+            probabilities = self._predictor.probabilities(images)
         return Results.decided(self._predictor.card, np.empty(0), probabilities)
 
 

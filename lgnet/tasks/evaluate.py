@@ -104,7 +104,9 @@ def _score(
     shared = [column for column in pairs[0].values() if all(column in other.values() for other in pairs)]
     if not shared:
         raise LGNetError("The two have no attribute in common. Pair their names with --match.")
-    labels, results = index.labels[rows][:, shared], []
+    labels, results = index.truth[rows][:, shared], []
+    if index.guessed is not None:
+        note(f"Left out {index.guessed[rows][:, shared].sum():,} model-made labels.")
     for contender, own in zip(contenders, pairs, strict=True):
         if contender is contenders[0]:
             columns = [ours for ours, theirs in own.items() if theirs in shared]

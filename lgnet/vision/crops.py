@@ -2,12 +2,15 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
+from pathlib import Path
 
 import cv2
 import numpy as np
 
 from lgnet.base.errors import ImageError
+from lgnet.vision.images import decode, read_bytes
 
 Place = tuple[int, int, int, int]  # x0, y0, x1, y1 in whole pixels
 
@@ -53,3 +56,10 @@ def cut(pixels: np.ndarray, place: Place | None) -> np.ndarray:
 def encode(pixels: np.ndarray, suffix: str) -> bytes:
     """A .png or .jpg file's bytes, from RGB."""
     return cv2.imencode(suffix, cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR))[1].tobytes()
+
+
+def open_crops(root: Path, names: Iterable[str]) -> Iterator[Path | np.ndarray]:
+    """A whole image's path, or a crop's pixels. Crops of one frame that stand together decode it once."""
+    frame = lru_cache(1)(lambda file: decode(read_bytes(root / file)))
+    for file, place in map(split_name, names):
+        yield cut(frame(file), place) if place else root / file

@@ -31,12 +31,13 @@ class Clip:
         self._path, self.fault, self._time = path, "", 0.0
         options = {"protocol_whitelist": "file"}  # a playlist under a clip's name must not reach the network
         try:
-            self._container = av.open(f"file:{path.absolute()}", options=options, metadata_errors="replace")
+            self._container = av.open(f"file:{path.absolute()}", options=options)
         except av.FFmpegError as error:
             raise LGNetError(f"{path} is not a video, or its index is cut off ({error.strerror}).") from None
-        self._stream: Any = self._container.streams.best("video")
-        if self._stream is None or self._stream.codec_context is None:
+        stream = self._container.streams.best("video")
+        if stream is None or stream.codec_context is None:
             raise LGNetError(f"{path} holds no video that can be decoded.")
+        self._stream: Any = stream
         self._stream.codec_context.options = {"max_pixels": str(MAX_PIXELS)}
         self._stream.thread_type = "AUTO"
         self.count: int | None = self._stream.frames or None
@@ -46,7 +47,7 @@ class Clip:
         reformatter, start = VideoReformatter(), None  # one for all frames, as each needs setting up
         with self._container:
             for number, frame in enumerate(self._decoded(), 1):
-                stamp = frame.time if frame.pts is not None else float((number - 1) / self.rate)
+                stamp = float((number - 1) / self.rate) if frame.time is None else frame.time
                 if start is None:
                     start = stamp
                 elif stamp - start < self._time - 1:  # a camera's clock has started again

@@ -40,7 +40,8 @@ def label_colours(images: list[Path]) -> dict[str, list[str]]:
             maps = F.avg_pool2d(part_maps(cells, parts, canvas), 2)
             for name, (own, _) in COLUMNS.items():
                 garment = maps[:, [list(PARTS).index(part) for part in own]].sum(1)
-                described = siglip.describe(cells, (garment / garment.amax((1, 2), keepdim=True)) ** _FOCUS)
+                weights = (garment / garment.amax((1, 2), keepdim=True)) ** _FOCUS
+                described = siglip.describe(cells, weights.clamp(min=1e-6)[:, None])[:, 0]
                 shares = (100 * described @ texts[name].T).softmax(1)
                 labels[name] += [COLOURS[row.argmax()] if row.max() >= _SURE else "" for row in shares]
             bar.update(len(paths))

@@ -1,5 +1,6 @@
 """Trains a model that is a global branch and nothing else, as stage 1 and the student are."""
 
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -26,31 +27,53 @@ from lgnet_trainer.task import branch_task, predict
 from lgnet_trainer.team import Team
 
 
+@dataclass(frozen=True)
+class Course:
+    """What such a branch learns from."""
+
+    settings: Stage1
+    data: Batches
+    ties: Ties | None
+    stage1: Path | None
+
+    @staticmethod
+    def of(inputs: dict[str, Source], settings: Stage1, taught_by: Source) -> "Course":
+        """`taught_by` is the file with the part maps, if there are any."""
+        details = taught_by.header.details
+        ties = build(Ties, details["grounding"]) if details["grounding"] else None
+        data = (MappedBatches if ties else Batches)(inputs, part_of(settings, Branch))
+        return Course(settings, data, ties, inputs["stage1"].path if "stage1" in inputs else None)
+
+    def train(
+        self, stage: str, seed: int, work: Path, team: Team
+    ) -> tuple[GlobalBranch | GroundedBranch, torch.Tensor, dict[str, Any]]:
+        """The branch, its validation logits and the run's record."""
+        settings, data = self.settings, self.data
+        if settings.residual:
+            raise LGNetError(f"{stage}.loss cannot be sum, which adds to stage 1. Use own.")
+
+        def make(weights: str) -> GlobalBranch | GroundedBranch:
+            if self.ties:
+                return GroundedBranch(data.branch, self.ties, weights)
+            return GlobalBranch(data.branch, len(data.index.attributes), weights)
+
+        torch.manual_seed(seed)
+        branch = new_branch(make, settings, data.index, self.stage1)
+        task = branch_task(stage, settings, data.rates(team.device))
+        return branch, *fit(
+            branch, grounded_task(task, settings) if self.ties else task, data, seed, work, team
+        )
+
+
 def train_one_branch(
     job: Job, settings: Stage1, seed: int, team: Team, taught_by: Source, **card_fields: Any
 ) -> None:
-    """`taught_by` is the file with the part maps, if there are any."""
-    stage = job.header.kind
-    if settings.residual:
-        raise LGNetError(f"{stage}.loss cannot be sum, which adds to stage 1. Use own.")
-    network, details = part_of(settings, Branch), taught_by.header.details
-    ties = build(Ties, details["grounding"]) if details["grounding"] else None
-    data = (MappedBatches if ties else Batches)(job.inputs, network)
+    course = Course.of(job.inputs, settings, taught_by)
+    data, network, ties = course.data, course.data.branch, course.ties
     seen = seen_by(settings, data.index)
-    seen = seen | Seen.of(taught_by.header) if "seen" in details else seen
+    seen = seen | Seen.of(taught_by.header) if "seen" in taught_by.header.details else seen
     index = data.index = data.index.apart_from(seen)
-    torch.manual_seed(seed)
-
-    def make(weights: str) -> GlobalBranch | GroundedBranch:
-        if ties:
-            return GroundedBranch(network, ties, weights)
-        return GlobalBranch(network, len(index.attributes), weights)
-
-    stage1: Path | None = job.inputs["stage1"].path if "stage1" in job.inputs else None
-    branch = new_branch(make, settings, index, stage1)
-    task = branch_task(stage, settings, data.rates(team.device))
-    task = grounded_task(task, settings) if ties else task
-    logits, record = fit(branch, task, data, seed, job.work, team)
+    branch, logits, record = course.train(job.header.kind, seed, job.work, team)
     if isinstance(branch, GroundedBranch):
         val = index.rows("val")
         zones = predict(

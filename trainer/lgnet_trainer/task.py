@@ -58,7 +58,9 @@ def branch_task(name: str, settings: Stage1 | Stage2, rates: Tensor) -> Task:
         say = np.minimum(scorer.positives / COMMON, 1)[scorer.scored]
         score = float(scorer.per_attribute()["AP"][scorer.scored] @ say / max(say.sum(), 1e-9))
         val_loss = weighted_loss(trained, torch.from_numpy(labels), rates.cpu()).item()
-        return Validation(score, {"val_loss": val_loss, "val_mAP": scorer.scores()["mAP"]}, own)
+        # Model-made labels help to choose the epoch, but are no truth to report.
+        shown = Scorer(data.index.truth[rows], trained.numpy(), trained.numpy() >= 0)
+        return Validation(score, {"val_loss": val_loss, "val_mAP": shown.scores()["mAP"]}, own)
 
     return Task(
         name,

@@ -2,8 +2,9 @@
 
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Set
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 
 from lgnet.base.errors import LGNetError
@@ -11,7 +12,7 @@ from lgnet.base.filetypes import LABEL_SUFFIXES, TABLE_SUFFIXES
 from lgnet.config.settings import Dataset
 from lgnet.datasets.annotations import Annotations
 from lgnet.datasets.image_names import children
-from lgnet.datasets.readers import lists, market, pa100k, peta, rap, table, upar
+from lgnet.datasets.readers import cvat, json_layouts, lists, market, pa100k, peta, rap, table, upar
 from lgnet.datasets.readers.split_files import family, split_of
 
 
@@ -51,12 +52,17 @@ FORMATS = {
         "Market-1501's labels come from https://github.com/vana77/Market-1501_Attribute",
     ),
     "paddleclas": Format(lists.read_lines, ("train_list.txt",), "PaddleClas lists stand beside their images"),
-    "json": Format(lists.read_json, ("random_split.json",), "JSON labels are read in MSP60K's layout"),
+    "json": Format(
+        json_layouts.read,
+        ("random_split.json",),
+        "JSON labels are read as COCO, Label Studio, WIDER Attribute or MSP60K have them",
+    ),
     "upar": Format(
         upar.read,
         ("train.csv", "annotations/train.csv", "annotations/*/train.csv"),
         "UPAR comes from https://github.com/speckean/upar_challenge",
     ),
+    "cvat": Format(cvat.read, (), "XML labels are read as CVAT 1.1 has them, for images or for video"),
 }
 
 
@@ -78,8 +84,8 @@ def locate(name: str, root: Path, settings: Dataset) -> tuple[Format, Path]:
         found = children(root, *candidate.files)[: 1 if candidate.read is peta.read else None]
         if found:
             return candidate, _only(root, found)
-    if named not in FORMATS or named in ("table", "upar", "paddleclas"):
-        if found := _label_files(root):
+    if named not in FORMATS or named in ("table", "upar", "paddleclas", "json", "cvat"):
+        if found := _label_files(root, {"json": {".json"}, "cvat": {".xml"}}.get(named, LABEL_SUFFIXES)):
             file = _only(root, found)
             return formats[0] if named in FORMATS else _format_of(root, file), file
         if other := children(root, "*.xls", "*.ods", "*.numbers"):
@@ -92,18 +98,20 @@ def locate(name: str, root: Path, settings: Dataset) -> tuple[Format, Path]:
     )
 
 
-def _label_files(root: Path) -> list[Path]:
-    """The tables nearest to the root, or else the lists that are named after a split. One for each family."""
-    for depth in range(4):
+def _label_files(root: Path, suffixes: Set[str]) -> list[Path]:
+    """The tables nearest to the root, or else the lists that are named after a split, or else what may be a
+    labelling tool's export. One for each family."""
+    for any_name, depth in product((False, True), range(4)):
         paths = [
             path
-            for path in children(root, *(f"{'*/' * depth}*{suffix}" for suffix in sorted(LABEL_SUFFIXES)))
+            for path in children(root, *(f"{'*/' * depth}*{suffix}" for suffix in sorted(suffixes)))
             if path.is_file()
             and not any(part.startswith((".", "~$")) for part in path.relative_to(root).parts)
         ]
         tables = [path for path in paths if path.suffix.lower() in TABLE_SUFFIXES]
         named = [path for path in paths if re.search("train|label|annot|split", path.stem.lower())]
-        if found := tables or named:
+        exports = [path for path in paths if any_name and path.suffix.lower() in (".json", ".xml")]
+        if found := tables or named or exports:
             # A split's file beside no other, such as a list of test images, yields to one with train.
             first = list(dict.fromkeys((family(root, path) or [(0, path)])[0][1] for path in found[:50]))
             return [path for path in first if not split_of(root, path)] or first
@@ -127,8 +135,8 @@ def _format_of(root: Path, file: Path) -> Format:
             if file.name.lower() in (Path(pattern).name.lower() for pattern in candidate.files):
                 return candidate
         raise LGNetError(f"Give the dataset's `format` for {file}: pa100k, rap, rap2, peta or market.")
-    if suffix == ".json":
-        return FORMATS["json"]
+    if suffix in (".json", ".xml"):
+        return FORMATS["json" if suffix == ".json" else "cvat"]
     if suffix == ".txt" and lists.is_list(file):
         return FORMATS["paddleclas"]
     return FORMATS["upar" if len(family(root, file)) > 1 else "table"]
@@ -138,7 +146,14 @@ def read_dataset(name: str, root: Path, settings: Dataset) -> Annotations:
     chosen, file = locate(name, root, settings)
     try:
         annotations = chosen.read(root, file, settings)
-    except (KeyError, IndexError, ValueError, TypeError) as error:  # a struct with other fields or shapes
+    except (
+        KeyError,
+        IndexError,
+        ValueError,
+        TypeError,
+        AttributeError,
+        RecursionError,
+    ) as error:  # a struct with other fields or shapes
         raise LGNetError(f"{file} is not laid out as expected ({error!r}). {chosen.source}.") from error
     if chosen is FORMATS["table"]:
         others = [path for _, path in family(root, file) if path != file]

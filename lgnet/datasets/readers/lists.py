@@ -1,6 +1,5 @@
 """Label lists without names: PaddleClas's and ALM's text files, and MSP60K's JSON."""
 
-import json
 import re
 from collections import Counter
 from pathlib import Path
@@ -52,9 +51,8 @@ def read_lines(root: Path, file: Path, settings: Dataset) -> Annotations:
     return annotations
 
 
-def read_json(root: Path, file: Path, settings: Dataset) -> Annotations:
+def read_splits(parts: object, file: Path, settings: Dataset) -> Annotations:
     """`{"train": {"a.jpg": [0, 1, ...]}, "val": ..., "test": ...}`"""
-    parts = json.loads(read_text(file, settings.encoding))
     if not isinstance(parts, dict) or not all(
         token(name) in SPLIT_WORDS and isinstance(part, dict) for name, part in parts.items()
     ):

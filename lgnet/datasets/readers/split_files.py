@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 from lgnet.datasets.tables.cells import SPLIT_WORDS
+from lgnet.vision.crops import split_name
 
 _WORD = re.compile(rf"(?<![a-z])({'|'.join(SPLIT_WORDS)})(?![a-z])")
 
@@ -40,7 +41,9 @@ def located(images: list[str], root: Path, file: Path) -> list[str]:
 
     def place(image: str) -> str:
         names = (image, *(f"{folder}/{image}" for folder in folders))
-        return next((name for name in names if os.path.isfile(os.path.join(root, name))), image)
+        return next(
+            (name for name in names if os.path.isfile(os.path.join(root, split_name(name)[0]))), image
+        )
 
     return [*map(place, images)] if folders else images
 

@@ -12,6 +12,7 @@ from lgnet.datasets.annotations import Annotations
 from lgnet.datasets.attributes import matches
 from lgnet.datasets.readers.split_files import located
 from lgnet.datasets.tables import roles
+from lgnet.datasets.tables.boxes import read_boxes
 from lgnet.datasets.tables.cells import SPLIT_WORDS, is_number, parse_coding, person_id, token
 from lgnet.datasets.tables.columns import Column, Reading
 from lgnet.datasets.tables.header import Table, read_table
@@ -45,12 +46,13 @@ def annotate(table: Table, settings: Dataset) -> Annotations:
     ]
 
     readings, columns = _set_apart(table, settings)
+    readings |= read_boxes(columns, annotations)
     readings |= _read_split(table.file, columns, annotations, settings)
     readings |= _read_people(columns, annotations, settings)
     columns = {number: column for number, column in columns.items() if number not in readings}
     readings |= _read_attributes(table, columns, settings)
 
-    labels = []
+    labels, guessed = [], []
     for number, reading in sorted(readings.items()):
         annotations.readings.append(f"Column '{header[number] or number + 1}': {reading.description}")
         annotations.attributes += reading.attributes
@@ -59,11 +61,14 @@ def annotate(table: Table, settings: Dataset) -> Annotations:
             annotations.groups.append(reading.attributes)
         if reading.labels is not None:
             labels.append(reading.labels)
+            own = columns[number].guessed
+            guessed.append(np.broadcast_to(False if own is None else own[:, None], reading.labels.shape))
+            annotations.readings[-1] += "" if own is None else f". {own.sum():,} cells are model-made."
     if not annotations.attributes:
         hint = suggestion(settings.attributes[0], filter(None, header)) if settings.attributes else ""
         cause = f"{table.file} has no column with labels. {hint}".strip()
         raise LGNetError("\n  ".join([cause, *annotations.readings]))
-    annotations.labels = np.hstack(labels)
+    annotations.labels, annotations.guessed = np.hstack(labels), np.hstack(guessed)
     return annotations
 
 
@@ -152,12 +157,17 @@ def _read_attributes(table: Table, columns: dict[int, Column], settings: Dataset
             elif _listed(name, settings.categorical) or (numbered and "-1" not in column.known):
                 readings[number] = column.categories()
             else:
-                chosen = _listed(stem, [pattern for pattern in wanted if "*" not in pattern])
+                chosen = column.guessed is not None or _listed(
+                    stem, [one for one in wanted if "*" not in one]
+                )
                 readings[number] = column.read(chosen or table.headerless or roles.key(name) == "person")
                 if readings[number].exclusive and len(column.known) == 2:
                     pairs[name] = tuple(sorted(column.known))
         except Unclear as question:
-            unclear[name] = question
+            if column.guessed is None:
+                unclear[name] = question
+            else:  # `lgnet label` has written categories
+                readings[number] = column.categories()
     # The same two words in many columns are likely yes and no in a language that we lack.
     repeats = Counter(pairs.values())
     for name, (one, other) in pairs.items():

@@ -19,6 +19,8 @@ BLANKS = ("", "-")
 _UNKNOWN = (*BLANKS, "?", "unknown", "na", "n/a", "#n/a", "nan", "null", "undefined", "__undefined__")
 MEANINGS = dict.fromkeys(_YES.split(), 1) | dict.fromkeys(_NO.split(), 0) | dict.fromkeys(_UNKNOWN, UNKNOWN)
 
+GUESS = "(model)"  # ends a cell that `lgnet label` has filled
+
 SPLIT_WORDS = {
     "train": 0,
     "training": 0,
@@ -36,6 +38,10 @@ def token(cell: str) -> str:
     text = unicodedata.normalize("NFKC", cell).casefold().replace("\u2212", "-").replace("\u00d7", "x")
     text = " ".join(text.replace("\0", "").replace("\ufe0f", "").split())
     return re.sub(r"^\+?(-?\d+)(\.0*|,0{1,2})?(e\+?0+)?$", r"\1", text)
+
+
+def is_guess(cell: str) -> bool:
+    return cell[-len(GUESS) :].lower() == GUESS
 
 
 def is_unknown(value: str) -> bool:

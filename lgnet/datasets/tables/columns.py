@@ -12,10 +12,12 @@ import numpy as np
 from lgnet.base.errors import LGNetError
 from lgnet.datasets.tables.cells import (
     BLANKS,
+    GUESS,
     MEANINGS,
     SEPARATORS,
     TICKS,
     choices,
+    is_guess,
     is_number,
     is_unknown,
     token,
@@ -60,6 +62,10 @@ class Reading:
 
 class Column:
     def __init__(self, name: str, cells: Sequence[str], coding: dict[str, int]) -> None:
+        guesses = {cell: cell[: -len(GUESS)] for cell in set(cells) if is_guess(cell)}
+        self.guessed = np.array([cell in guesses for cell in cells]) if guesses else None
+        if guesses:  # `lgnet label` leaves empty what it is not sure of
+            cells = [guesses.get(cell, cell) or "?" for cell in cells]
         self.name, self.cells, self._coding = name, cells, coding
         self._tokens = {cell: token(cell) for cell in set(cells)}
         self.counts: Counter[str] = Counter()

@@ -2,13 +2,13 @@
 
 import os
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
 from lgnet.base.errors import LGNetError
 from lgnet.base.filetypes import IMAGE_SUFFIXES
-from lgnet.base.spreadsheets import Row, Rows, below, readings, top_rows
+from lgnet.base.spreadsheets import SEPARATORS, Row, Rows, below, readings, top_rows
 from lgnet.config.settings import Dataset
 from lgnet.datasets.image_names import folded
 from lgnet.datasets.tables import roles
@@ -23,6 +23,8 @@ class Table:
     rows: list[list[str]]  # at least as long as the header
     origins: list[str]
     headerless: bool = False
+    titles: list[list[str]] = field(default_factory=list)  # the rows above the header
+    separator: str = ","
 
 
 class _Layout(NamedTuple):
@@ -30,19 +32,20 @@ class _Layout(NamedTuple):
     header: list[str] | None
     image: int
     above: int  # the number of the last line that is not data
+    height: int = 1  # the header's rows
 
 
 def read_table(file: Path, settings: Dataset, name: str) -> Table:
     """`name` is what messages call the file."""
-    layouts: dict[str, tuple[_Layout, Callable[[], Rows]]] = {}
-    for sheet, read in readings(file, settings.encoding):
+    layouts: dict[str, tuple[_Layout, Callable[[], Rows], int]] = {}
+    for way, (sheet, read) in enumerate(readings(file, settings.encoding)):
         if not (sheet and settings.sheet) or folded(sheet) == folded(settings.sheet):
             top = top_rows(read())
             layout = _by_name(top, settings) or _by_content(top, settings)
             if layout and (sheet not in layouts or layout.merit > layouts[sheet][0].merit):
-                layouts[sheet] = layout, read
-    best = max((layout.merit[0] for layout, _ in layouts.values()), default=0)
-    sheets = [sheet for sheet, (layout, _) in layouts.items() if layout.merit[0] == best]
+                layouts[sheet] = layout, read, way
+    best = max((layout.merit[0] for layout, *_ in layouts.values()), default=0)
+    sheets = [sheet for sheet, (layout, *_) in layouts.items() if layout.merit[0] == best]
     if len(sheets) > 1:
         raise LGNetError(
             f"{file} has labels in sheets {' and '.join(sheets)}. Choose with the dataset's `sheet`."
@@ -53,10 +56,13 @@ def read_table(file: Path, settings: Dataset, name: str) -> Table:
             f"Found no header in {where}: a row with a column named '{settings.image_column or 'image'}' and "
             "one column per attribute. If that column has another name, give the dataset's `image_column`."
         )
-    layout, read = layouts[sheets[0]]
+    layout, read, way = layouts[sheets[0]]
     header = layout.header or _given_names(file, layout, settings)
     names = [" ".join(cell.removeprefix("# ").split()) for cell in header]  # NumPy starts a header with "# "
     table = Table(file, names, layout.image, [], [], not layout.header)
+    above = [row for number, row in top_rows(read()) if number <= layout.above]
+    table.titles = above[: -layout.height]
+    table.separator = "," if sheets[0] else SEPARATORS[way]
     for number, row in below(header, (row for row in read() if row[0] > layout.above)):
         table.rows.append(row)
         table.origins.append(f"{name} row {number}")
@@ -70,7 +76,7 @@ def _by_name(top: list[Row], settings: Dataset) -> _Layout | None:
         image = roles.find(row, names)
         if image is not None and sum(map(bool, row)) > 1:
             if position + 1 < len(top) and _continues(row, top[position + 1][1], image):
-                return _Layout((2, 0), _merged(row, top[position + 1][1]), image, top[position + 1][0])
+                return _Layout((2, 0), _merged(row, top[position + 1][1]), image, top[position + 1][0], 2)
             return _Layout((2, 0), row, image, number)
     return None
 

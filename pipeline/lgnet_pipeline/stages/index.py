@@ -13,6 +13,7 @@ from lgnet.datasets.loading import BadRows, Loaded, load_dataset
 from lgnet.store.hdf5 import ImagePacker, write_artefact
 from lgnet.store.index import SPLITS, UNKNOWN, Index
 from lgnet.store.kept_models import keep
+from lgnet.store.origins import save_origins
 from lgnet.store.workspace import ChangedDataset, Workspace
 from lgnet_pipeline.starter_files import is_released_dvc_yaml
 
@@ -32,13 +33,14 @@ def run(workspace: Workspace) -> None:
         if loaded.dropped:
             write_text(dropped, "\n".join(loaded.dropped) + "\n")
             note(f"Dropped {len(loaded.dropped):,} bad rows, listed in {dropped}.")
-        if loaded.memory:
-            loaded.memory.save(workspace.base)
+        for memory in loaded.memories:
+            memory.save(workspace.base)
         images = workspace.source("images", workspace.folder / "images.h5")
         job = workspace.job("index", {"images": images})
         with write_artefact(job.output, job.header) as writer:
             loaded.index.write(writer)
-        workspace.record_root(workspace.source("index", job.output))
+        workspace.record_root(written := workspace.source("index", job.output))
+        save_origins(written, loaded.origins)
     for line in [*loaded.index.summary(), *remarks(loaded.index)]:
         note(printable(line))
 
@@ -92,8 +94,11 @@ def remarks(index: Index) -> list[str]:
         leaks = index.leaks()
         if index.protocol.startswith("drawn") and (leaks["near_duplicates"] or leaks["person"]):
             lines.append("Images keep the split that they have. Another `split_seed` draws all of them anew.")
+    if index.guessed is not None:
+        own = sum((index.truth[index.rows(split)] != UNKNOWN).sum() for split in SPLITS[1:])
+        lines.append(f"Model-made labels count in no score. Val and test have {own:,} labels of your own.")
     for split in SPLITS[1:]:
-        labels = index.labels[index.rows(split)]
+        labels = index.truth[index.rows(split)]
         for value, word in ((1, "positives"), (0, "negatives")):
             lacking = [index.attributes[column] for column in np.flatnonzero(~(labels == value).any(0))]
             if lacking and len(labels):

@@ -93,6 +93,10 @@ def write_report(
         },
         columns=np.argsort([-(row["mA"] or -1) for row in summaries[last.kind]["attributes"]], kind="stable"),
         tradeoff=chart("mA against F1", "mA", "F1" if f1 == "f1" else "pooled F1", curves),
+        confusions=[
+            ([index.attributes[column] for column in group], last.results[split].confusion(group))
+            for group in index.groups
+        ],
         learning=_learning_curves(models, colours),
         errors=_worst_errors(last, split, images, index.names, rows, workspace.settings.evaluate.errors),
     )

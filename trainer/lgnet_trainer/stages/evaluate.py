@@ -62,6 +62,8 @@ def run(workspace: Workspace, device: str) -> None:
     if published := shown == "test" and published_scores(workspace.dataset, whole):
         ours = [percent(metrics[final]["test"][key]) for key in published]
         print_table(["", *published], [["this run", *ours], ["the paper's table 1", *published.values()]])
+    if index.guessed is not None:
+        note("These scores count only your own labels, and none that a model has made.")
     if shown == "val":
         lack = "The model has seen every test image" if len(whole.rows("test")) else "There is no test split"
         note(f"{lack}. These images chose the epoch and the thresholds, so the scores run high.")
@@ -90,7 +92,7 @@ def _predict(
     probabilities = importlib.import_module(f"{__package__}.{stage}").probabilities
     own_inputs = {kind: inputs[kind] for kind in STAGES[stage].inputs}
     results = {
-        split: Results.decided(model.card, index.labels[rows], probabilities(model, own_inputs, rows, team))
+        split: Results.decided(model.card, index.truth[rows], probabilities(model, own_inputs, rows, team))
         for split, rows in splits.items()
     }
     return Scored(STAGES[stage].model, model.cpu(), source.header, results)
@@ -124,6 +126,7 @@ def _metrics(
         "splits": index.protocol,
         "leaks": whole.leaks(),
         "left_out": int((index.splits != whole.splits).sum()),
+        "model_made_labels": 0 if index.guessed is None else int(index.guessed.sum()),
         "seed": header.step.settings["seed"],
         "trained_on": header.step.settings[f"{header.kind}.train_on"],
         "grounded_by": ties.source if (ties := models[-1].model.card.ties) else None,
