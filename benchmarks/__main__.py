@@ -20,6 +20,8 @@ _COMMANDS = {
     "command": ("prediction", "command"),
     "label": ("labelling", "labelled_by_name"),
     "suspects": ("labelling", "suspects"),
+    "starter": ("starter_scores", "main"),
+    "track": ("tracking", "main"),
     "in-view": ("in_view", "main"),
     "box-sheet": ("box_sheet", "main"),
     "splits": ("drawn_splits", "main"),

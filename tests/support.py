@@ -10,6 +10,8 @@ import time
 from contextlib import chdir
 from pathlib import Path
 
+import av
+import numpy as np
 from click.testing import CliRunner
 
 from lgnet import cli as lgnet_cli
@@ -34,6 +36,15 @@ STAGES = [
     ("lgnet-train", "evaluate"),
 ]
 ENVIRONMENT = dict(os.environ)  # as conftest.py has set it
+# The first drawn pedestrian with a hat and no bag, and the first with a backpack and no hat.
+WALKERS = [
+    next(
+        number
+        for number in range(500, 600)
+        if {"Hat", "Backpack", "HandBag"} & set(demo.draw(number)[1]) == {name}
+    )
+    for name in ("Hat", "Backpack")
+]
 SMALL_PARAMS = """
 datasets:
   own:
@@ -139,3 +150,26 @@ def wait_for(condition):
             return
         time.sleep(0.05)
     raise TimeoutError
+
+
+def write_walk(path, frames=30, rate=10, rotation=0, stamps=None):
+    """A clip in which two drawn people pass each other, and beside it their boxes in the MOT format."""
+    people = [np.asarray(demo.draw(number)[0].convert("RGB")) for number in WALKERS]
+    lines = []
+    with av.open(str(path), "w") as container:
+        stream = container.add_stream("mpeg4" if path.suffix == ".avi" else "libx264", rate)
+        codec = stream.codec_context
+        codec.width, codec.height = (200, 400) if rotation % 180 else (400, 200)
+        if rotation:
+            stream.set_display_rotation(rotation)
+        for number in range(frames):
+            pixels = np.full((200, 400, 3), 170, np.uint8)
+            step = 10 * abs((number + 30) % 60 - 30)
+            for person, left, top in zip(people, (10 + step, 320 - step), (5, 65), strict=True):
+                pixels[top : top + 128, left : left + 64] = person
+                lines.append(f"{number + 1},-1,{left + 1},{top + 1},64,128,0.9,-1,-1,-1\n")
+            frame = av.VideoFrame.from_ndarray(np.rot90(pixels, -rotation // 90).copy(), "rgb24")
+            frame.pts = stamps[number] if stamps else number
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode())
+    path.with_suffix(".txt").write_text("".join(lines))

@@ -68,8 +68,8 @@ class Index:
             return np.concatenate([array, np.full((len(digests), *array.shape[1:]), value, array.dtype)])
 
         arrays = {name: longer(name) for name in _ARRAYS if name != "digests"}
-        names, digests = self.names + [""] * len(digests), np.concatenate([self.digests, digests])
         guessed = None if self.guessed is None else longer("guessed")
+        names, digests = self.names + [""] * len(digests), np.concatenate([self.digests, digests])
         return replace(self, names=names, digests=digests, guessed=guessed, **arrays)  # type: ignore[arg-type]
 
     def positive_rates(self) -> np.ndarray:

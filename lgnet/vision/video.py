@@ -39,7 +39,7 @@ class Clip:
             raise LGNetError(f"{path} holds no video that can be decoded.")
         self._stream: Any = stream
         self._stream.codec_context.options = {"max_pixels": str(MAX_PIXELS)}
-        self._stream.thread_type = "AUTO"
+        self._stream.codec_context.thread_type = "AUTO"
         self.count: int | None = self._stream.frames or None
         self.rate = self._stream.average_rate or self._stream.guessed_rate or Fraction(25)
 
@@ -91,7 +91,8 @@ class ClipWriter:
 
     def add(self, pixels: np.ndarray, time: float) -> None:
         if self._last < 0:  # H.264 needs even sides
-            self._stream.height, self._stream.width = (side + side % 2 for side in pixels.shape[:2])
+            codec = self._stream.codec_context
+            codec.height, codec.width = (side + side % 2 for side in pixels.shape[:2])
         frame = av.VideoFrame.from_ndarray(pixels, "rgb24")
         self._last = max(self._last + 1, round(time / _TICK))
         frame.pts, frame.time_base = self._last, _TICK

@@ -17,10 +17,19 @@ from support import run
 
 def test_descriptions():
     names = ["Hat", "long sleeve", "Age18-60", "colour=red"]
-    assert parse_query('hat, -"Long Sleeve" +age18-60 -colour=red', names) == dict(
-        zip(names, [True, False, True, False], strict=True)
-    )
-    for text, message in (("Hatt", "Did you mean 'Hat'"), ("Hat -hat", "both"), (" ", "empty")):
+    assert parse_query('hat, -"Long Sleeve" +age18-60 -colour=red', names) == [
+        {name: wanted} for name, wanted in zip(names, [True, False, True, False], strict=True)
+    ]
+    assert parse_query("hat OR -long sleeve or red, age18-60", names) == [
+        {"Hat": True, "long sleeve": False, "colour=red": True},
+        {"Age18-60": True},
+    ]
+    for text, message in (
+        ("Hatt", "Did you mean 'Hat'"),
+        ("Hat -hat", "both"),
+        (" ", "empty"),
+        ("Hat or", "between"),
+    ):
         with pytest.raises(LGNetError, match=message):
             parse_query(text, names)
 
@@ -103,11 +112,11 @@ def test_only_evidence_for_an_attribute_is_drawn_red(tmp_path, values, red):
 
 def test_a_value_finds_its_category_and_an_opposite_is_never_offered():
     names = ["Female", "top colour=red", "top colour=blue", "shoes=blue"]
-    assert parse_query("red -top colour=blue female", names) == {
-        names[1]: True,
-        names[2]: False,
-        names[0]: True,
-    }
+    assert parse_query("red -top colour=blue female", names) == [
+        {names[1]: True},
+        {names[2]: False},
+        {names[0]: True},
+    ]
     for text, message in (("blue", "top colour=blue or shoes=blue"), ("male", "'-Female'")):
         with pytest.raises(LGNetError, match=message):
             parse_query(text, names)
