@@ -12,7 +12,7 @@ from lgnet.config.settings import Dataset
 from lgnet.datasets.readers import read_dataset
 from lgnet.evaluation.metrics import COMMON, Scorer
 from lgnet.store.index import SPLITS, UNKNOWN
-from lgnet.tasks.label import NO, YES, label
+from lgnet.tasks.label import label, yes_or_no
 from lgnet.tasks.label.labellers import ByName
 from lgnet.tasks.label.questions import parse_questions
 from timing import run_stage
@@ -69,8 +69,9 @@ def labelled_by_name(source: Path, work: Path, labelled: int) -> None:
         own[kept[:count]] = true[kept[:count]]
         answers = labeller.answer(copy.images, list(own.T[..., None]))
         found = np.hstack([one.probabilities for one in answers])[test]
-        scores, sure = Scorer(true[test], found, found >= 0.5).scores(), (found >= YES) | (found <= NO)
-        right = ((found >= YES) == true[test])[sure].mean()
+        picks = np.stack([yes_or_no(one.probabilities[:, 0]) for one in answers], 1)[test]
+        scores, sure = Scorer(true[test], found, picks == 1).scores(), picks != UNKNOWN
+        right = (picks == true[test])[sure].mean()
         rows.append(
             [
                 count,

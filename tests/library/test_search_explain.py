@@ -39,7 +39,7 @@ def test_ranking_on_paper():
         (name, Prediction({"a": Attribute(a, True, None), "b": Attribute(b, True, None)}))
         for name, a, b in [("x", 0.9, 0.9), ("y", 0.6, 0.5), ("z", 0.8, 0.5)]
     ]
-    matches = rank(records, {"a": True, "b": False}, 2)
+    matches = rank(records, [{"a": True}, {"b": False}], 2)
     assert [(match.image, match.score) for match in matches] == [("z", 0.4), ("y", 0.3)]
 
 

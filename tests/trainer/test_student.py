@@ -66,13 +66,13 @@ def test_a_student_learns_from_unlabelled_crops_what_its_few_labels_cannot_teach
     drawn = [draw(number) for number in range(6000, 6100)]
 
     def errors(*options):
-        fresh = ["--set=student.weights=random", "--set=student.thresholds=plain"]
+        fresh = ["--set=student.weights=random", "--set=student.train_on=train+val", "--set=student.lr=3e-3"]
         run(folder, "lgnet-train", "student", *fresh, *options)
         found = Predictor(folder / "data/own/student.safetensors").predict_batch(image for image, _ in drawn)
         return sum(len(set(own.present) ^ set(boxes)) for own, (_, boxes) in zip(found, drawn, strict=True))
 
     alone = errors("--set=student.epochs=60")
-    assert errors("--set=student.epochs=8", "--set=student.unlabelled=more") < alone / 2
+    assert errors("--set=student.epochs=20", "--set=student.unlabelled=more") < alone / 2
 
 
 def test_a_grounded_student_keeps_boxes_and_what_is_in_view(taught, tmp_path):

@@ -21,7 +21,7 @@ from lgnet.vision.gallery import Figure, check_gallery, write_gallery
 from lgnet.vision.images import decode, read_bytes
 
 MAX_IMAGES = 500_000
-YES, NO = 0.6, 0.2  # between these probabilities, a cell stays unknown
+_YES, _RARE_YES, _NO = 0.6, 0.3, 0.2  # between yes and no, a cell stays unknown
 _SHOWN = 12
 
 
@@ -101,10 +101,22 @@ def _complete_splits(table: LabelTable, rows: list[int], marks: list[bytes]) -> 
     return splits
 
 
+def yes_or_no(probabilities: np.ndarray) -> np.ndarray:
+    """(N,) 1, 0 or UNKNOWN.
+
+    A rare thing that is hard to see never gets a high probability, yet training needs positives. So the bar
+    for yes sinks until it lets through most of the positives that the probabilities add up to.
+    """
+    known = np.nan_to_num(probabilities)
+    bar = np.clip(np.quantile(known, 1 - 0.6 * known.mean()), _RARE_YES, _YES)
+    return np.select([probabilities >= bar, probabilities <= _NO], [1, 0], UNKNOWN)
+
+
 def _picks(found: Answers, probabilities: np.ndarray) -> np.ndarray:
     if not found.question.values:
-        return np.select([probabilities[:, 0] >= YES, probabilities[:, 0] <= NO], ["yes", "no"], "")
-    return np.where(probabilities.max(1) >= YES, np.array(found.question.values)[probabilities.argmax(1)], "")
+        return np.array(["no", "yes", ""])[yes_or_no(probabilities[:, 0])]
+    likeliest = np.array(found.question.values)[probabilities.argmax(1)]
+    return np.where(probabilities.max(1) >= _YES, likeliest, "")
 
 
 def _sections(
