@@ -42,4 +42,11 @@ def test_a_category_is_one_suspect_with_the_likelier_value(finished):
     other = next(column for column in group if column != true)
     probabilities[7, [true, other]] = 0.1, 0.9
     first, second = suspects.ranked_cells(index, probabilities)[:2]
-    assert (first, second[3]) == ((7, true, other, 0.9), 0)
+    assert first[:3] == (7, true, other)
+    assert second[0] != 7
+
+
+def test_the_positives_of_an_attribute_that_is_too_rare_to_learn_do_not_come_first():
+    labels = np.stack([np.arange(1000) < 5, np.arange(1000) < 400], 1).astype(int)
+    doubts = suspects.label_doubts(labels, np.tile([0.0001, 0.01], (1000, 1)))
+    assert doubts[0, 0] < doubts[0, 1] / 2

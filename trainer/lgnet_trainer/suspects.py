@@ -33,6 +33,8 @@ from lgnet_trainer.task import predict_logits
 from lgnet_trainer.team import Team, join_team
 
 SHARE, _FEWEST = 0.05, 50  # of the known cells, so many are listed
+_SLIPS, _WRONG = 0.02, 0.2  # the assumed share of slips among all cells, and at most among one label's
+_EXAMPLES = 20  # with so many of the rarer label, the model has half the say
 _SHOWN, _PRINTED = 200, 10
 _HEADER = ("rank", "file", "row", "column", "label", "suggested", "doubt", "model-made", "split", "image")
 
@@ -98,9 +100,23 @@ def _probabilities(index: Index, logits: np.ndarray) -> np.ndarray:
     return fusion(values, 0 * values).numpy()
 
 
+def label_doubts(labels: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
+    """(N, C) chances that a label is a slip, by Bayes' rule, and -1 where there is no label.
+
+    A model hardly knows a rare attribute, and would doubt all its positives. So its say grows with the number
+    of examples, and slips can make up only a small part of a rare label.
+    """
+    yes, no = (labels == 1).sum(0), (labels == 0).sum(0)
+    rates, say = (yes + 0.5) / (yes + no + 1), np.minimum(yes, no) / (np.minimum(yes, no) + _EXAMPLES)
+    tempered = rates + say * (probabilities - rates)
+    right, share = (np.where(labels == 1, own, 1 - own) for own in (tempered, rates))
+    slip = np.minimum(_SLIPS, _WRONG * share) * (1 - right)
+    return np.where(labels == UNKNOWN, -1, slip / (slip + right))
+
+
 def ranked_cells(index: Index, probabilities: np.ndarray) -> list[tuple[int, int, int | None, float]]:
-    """The worst cells' row, attribute, likelier fellow in a group, and doubt: the chance of another label."""
-    doubts = np.where(index.labels == UNKNOWN, -1, np.abs(index.labels - probabilities))
+    """The worst cells' row, attribute, likelier fellow in a group, and doubt."""
+    doubts = label_doubts(index.labels, probabilities)
     fellows: dict[int, list[int]] = {}
     for group in index.groups:  # the group's one label is in doubt, not each member that it leaves out
         single = (index.labels[:, group] == 1).sum(1, keepdims=True) == 1

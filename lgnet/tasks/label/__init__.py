@@ -22,7 +22,7 @@ from lgnet.vision.images import decode, read_bytes
 
 MAX_IMAGES = 500_000
 _YES, _RARE_YES, _NO = 0.6, 0.3, 0.2  # between yes and no, a cell stays unknown
-_SHOWN = 12
+_SHOWN = 10
 
 
 def label(labeller: ByName | ByModel, inputs: Sequence[str], output: Path) -> None:
