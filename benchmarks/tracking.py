@@ -11,7 +11,7 @@ import click
 from lgnet import Tracker
 from lgnet.base.console import print_table
 from lgnet.cli.program import FILE, module_command
-from lgnet.inference.detecting import Detections
+from lgnet.datasets.detections import Detections
 from lgnet.tasks.track import Extras, track
 from lgnet.vision.video import Clip
 from timing import race

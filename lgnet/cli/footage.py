@@ -42,7 +42,8 @@ def track(
 
     with extras_named("video"):
         from lgnet.tasks import track as tracking
-    from lgnet.inference.detecting import Detections, load_detector
+    from lgnet.datasets.detections import Detections
+    from lgnet.inference.detecting import load_detector
     from lgnet.inference.tracker import Tracker
 
     if detections and detector:

@@ -11,7 +11,8 @@ import numpy as np
 from lgnet.base.console import note, progress
 from lgnet.base.errors import LGNetError
 from lgnet.base.threads import read_ahead
-from lgnet.inference.detecting import Detect, Detections
+from lgnet.datasets.detections import Detections
+from lgnet.inference.detecting import Detect
 from lgnet.inference.results import Person
 from lgnet.inference.tracker import Sighting, Tracker
 from lgnet.tasks.track_results import DRAWN, CropSaver, draw_people, results_folder, write_people

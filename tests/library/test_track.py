@@ -8,7 +8,7 @@ import torch
 from PIL import Image
 
 from lgnet import LGNetError, Tracker
-from lgnet.inference.detecting import Detections
+from lgnet.datasets.detections import Detections
 from lgnet.inference.pooling import Pool
 from lgnet.inference.prediction_files import read_records
 from lgnet.vision.association import Associator
@@ -105,7 +105,10 @@ def test_detections_as_people_save_them(tmp_path, text):
         ("0,-1,1,1,9,9,1\n", "from 1"),
         ("1,-1,1,1,9,9,1\n2,-1,1,oops,9,9,1\n", "row 2"),
         ("1,-1,1,1,9,9,0.2\n", "--min-score"),
-        ("image,hat\n", "not in the MOT format"),
+        ("1,-1,n/a,1,9,9,1\n2,-1,1,1,9,9,1\n", "row 1"),
+        ("1,-1,,1,9,9,1,-1\n", "row 1"),
+        ("frame,id,x1,y1,x2,y2\n1,-1,1,1,9,9\n", "corners"),
+        ("", "no boxes"),
     ],
 )
 def test_bad_detections(tmp_path, text, cause):
