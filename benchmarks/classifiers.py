@@ -15,6 +15,7 @@ import torch
 from lgnet.base.threads import batched, cores
 from lgnet.inference.export.eight_bits import quantise
 from lgnet.inference.runtimes.with_openvino import import_openvino
+from lgnet.vision.images import decode, read_bytes
 
 HEIGHT, WIDTH = 256, 192
 
@@ -36,7 +37,7 @@ class _FromPixels(torch.nn.Module):
 
 
 def load(paths: list[Path]) -> np.ndarray:
-    return np.stack([cv2.resize(cv2.imread(str(path)), (WIDTH, HEIGHT)) for path in paths])
+    return np.stack([cv2.resize(decode(read_bytes(path)), (WIDTH, HEIGHT)) for path in paths])
 
 
 def classifier_forms(

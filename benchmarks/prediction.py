@@ -1,7 +1,7 @@
 """From JPEG files to results: LG-Net's models against plain classifiers, each at its best.
 
 MODELS are .onnx or .safetensors files, or `starter`. The classifiers have random weights, which run as fast
-as trained ones. They get OpenCV's decoder, which is quicker than ours, and make no Python objects.
+as trained ones. They get our decoder, and stop at an array of decisions.
 """
 
 import shutil

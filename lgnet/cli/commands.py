@@ -11,9 +11,11 @@ from typing import Any
 import click
 
 from lgnet.cli import footage
-from lgnet.cli.options import OUTPUT, Load, detector_options, forest_option, with_model
+from lgnet.cli.options import OUTPUT, Load, detector_options, forest_option, load_quickly, with_model
 from lgnet.cli.program import FILE, PATH, Model, program
 from lgnet.store.starter import STARTER, model_path
+
+_MANY = 5000  # images
 
 
 @program
@@ -54,7 +56,7 @@ def predict(
     """Predict the attributes of images, given as files, folders or globs."""
     from lgnet.base.user_output import check_output, output_file
     from lgnet.inference.detecting import load_detector
-    from lgnet.inference.image_paths import Predictions
+    from lgnet.inference.image_paths import Predictions, expand
     from lgnet.inference.prediction_files import FORMATS, holds_records, write_records
 
     form = form or (FORMATS.get(output.suffix.lower()) if output else "table")
@@ -62,9 +64,10 @@ def predict(
         raise click.UsageError("--output must end in .csv or .jsonl, or come with --format.")
     if output:
         check_output(output, "a file of predictions", holds_records)
-    predictor = load(model, **options)
+    paths = expand(inputs)
+    predictor = load_quickly(load, model, **options) if len(paths) < _MANY else load(model, **options)
     finder = load_detector(detector, load.keywords["device"], min_score) if detect or detector else None
-    predictions = Predictions(predictor, inputs, output is None and sys.stdout.isatty(), finder)
+    predictions = Predictions(predictor, paths, output is None and sys.stdout.isatty(), finder)
     if output is None:
         if form != "table" and isinstance(sys.stdout, io.TextIOWrapper):  # data, whatever the platform
             sys.stdout.reconfigure(encoding="utf-8", newline="")
@@ -126,7 +129,7 @@ def search(model: Path, load: Load, words: tuple[str, ...], top: int, output: Pa
     lgnet search predictions.jsonl "Backpack Hat -LongSleeve"
     lgnet search tracked/ "HandBag or ShoulderBag or Backpack"
     """
-    from lgnet.inference.image_paths import Predictions
+    from lgnet.inference.image_paths import Predictions, expand
     from lgnet.inference.prediction_files import FORMATS
     from lgnet.tasks.search import draw_matches, parse_query, print_matches, rank, read_saved, split_words
     from lgnet.vision.contact_sheet import check_picture
@@ -142,7 +145,7 @@ def search(model: Path, load: Load, words: tuple[str, ...], top: int, output: Pa
         predictor = load(model)
         attributes = predictor.attributes
         inputs, description = split_words(words, attributes)
-        records = Predictions(predictor, inputs)
+        records = Predictions(predictor, expand(inputs))
     query = parse_query(description, attributes)
     matches = rank(records, query, top)
     print_matches(matches, query)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from lgnet.cli.options import OUTPUT, Load, detector_options, forest_option, with_model
+from lgnet.cli.options import OUTPUT, Load, detector_options, forest_option, load_quickly, with_model
 from lgnet.cli.program import FILE, Model, device_option
 
 _DETECTOR_RATE = 3
@@ -54,7 +54,9 @@ def track(
         else load_detector(detector, load.keywords["device"], min_score)
     )
     rate = rate or (None if detections else _DETECTOR_RATE)
-    count = tracking.track(Tracker(load(model)), video, source, rate, output, tracking.Extras(draw, crops))
+    count = tracking.track(
+        Tracker(load_quickly(load, model)), video, source, rate, output, tracking.Extras(draw, crops)
+    )
     click.echo(f"Wrote {count:,} {'person' if count == 1 else 'people'} to {output / 'people.csv'}")
 
 

@@ -51,3 +51,9 @@ def detector_options(function: Callable[..., None]) -> Callable[..., None]:
         "--min-score", type=float, help="Of a person box. Default: 0.9, or 0.5 for those of a file."
     )
     return name(score(function))
+
+
+def load_quickly(load: Load, model: Path, **options: Any) -> "Predictor":
+    """For a short job, in which OpenVINO would not make up for its slow start."""
+    is_open = load.keywords["runtime"] == "auto" and model.suffix.lower() == ".onnx"
+    return load(model, **options, **{"runtime": "onnxruntime"} if is_open else {})

@@ -53,10 +53,10 @@ class Predictions:
     """
 
     def __init__(
-        self, predictor: Predictor, inputs: Iterable[str], quiet: bool = False, detect: Detect | None = None
+        self, predictor: Predictor, paths: list[str], quiet: bool = False, detect: Detect | None = None
     ) -> None:
         self._predictor, self._detect = predictor, detect
-        self._paths = expand(inputs)
+        self._paths = paths
         self._quiet = quiet or len(self._paths) < 20
         self._failures = 0
         if unlearnt := predictor.card.unlearnt:

@@ -76,7 +76,9 @@ class Predictor:
         self._bgr = colour_order == "bgr"
         self._weak = [name in self.card.weak for name in self.attributes]
         self._decide = Decider(self.card.cutoffs if threshold is None else threshold, self.card.groups)
-        self._batch_size = batch_size or (8 if self.runtime.on_cpu else 64)
+        self._batch_size = batch_size or (
+            64 if not self.runtime.on_cpu else 8 if self.card.local_branch else 24
+        )
         self._proposer = model_proposer(self.card.proposals, forest) if self.card.proposals else None
 
     def predict(self, image: ImageLike) -> Prediction:

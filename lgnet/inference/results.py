@@ -7,7 +7,7 @@ import numpy as np
 Box = tuple[float, float, float, float]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, unsafe_hash=True)  # a frozen one takes four times as long to make
 class Attribute:
     probability: float
     present: bool

@@ -21,7 +21,7 @@ from lgnet.vision.images import resize
 with extras_named("video"):
     from lgnet.vision.association import Associator, Track
 
-_LOOK_EVERY = 0.3  # seconds. Nearer frames show much the same.
+_SOON, _LATER, _ENOUGH = 0.3, 1.0, 6  # seconds between looks at a person, before and after so many looks
 _CLEAR = 0.6  # a view that is more covered would describe someone else
 VIEWS, VIEW_SIZE = 8, (128, 64)
 
@@ -95,7 +95,7 @@ class Tracker:
                 self._followed[track] = _Followed(Pool(self.predictor.card), time)
             own, clear = self._followed[track], float(track.clear)
             own.last, own.frames = time, own.frames + 1
-            if clear >= _CLEAR and time - own.looked >= _LOOK_EVERY - 1e-6:
+            if clear >= _CLEAR and time - own.looked >= (_SOON if own.looks < _ENOUGH else _LATER) - 1e-6:
                 own.looked, crop = time, pixels[place[1] : place[3], place[0] : place[2]].copy()
                 own.keep_view(crop)
                 self._waiting.append((own, crop, clear))

@@ -65,7 +65,7 @@ def test_weak_attributes_are_marked_in_every_output(tmp_path):
 
 
 def test_both_runtimes_give_the_same_for_one_crop_and_for_many(crops):
-    images = sorted(crops.iterdir())[:21]
+    images = sorted(crops.iterdir())[:29]
     fastest, plain = Predictor("starter"), Predictor("starter", runtime="onnxruntime")
     assert (type(fastest.runtime), type(plain.runtime)) == (OpenVinoRuntime, OnnxRuntime)
     for predictor in (fastest, plain):
@@ -86,7 +86,7 @@ def test_openvino_reports_to_nobody(tmp_path):
 def test_a_forked_process_can_go_on_predicting(runtime, tmp_path):
     script = f"""
 import multiprocessing, lgnet
-predictor, images = lgnet.Predictor('starter', runtime='{runtime}'), [{str(PHOTO)!r}] * 20
+predictor, images = lgnet.Predictor('starter', runtime='{runtime}'), [{str(PHOTO)!r}] * 60
 def both(_):
     return predictor.predict(images[0]).present, predictor.predict_batch(images)[-1].present
 expected = both(0)
