@@ -53,7 +53,8 @@ class Parts(NamedTuple):
         return Parts(logits[..., None], torch.ones_like(logits[..., None]))
 
     def pooled(self) -> Tensor:
-        return (self.logits * self.weights).sum(-1)
+        # OpenVINO 2026.5 scales a sum wrongly, for several images, if the sum itself drops its axis.
+        return (self.logits * self.weights).sum(-1, keepdim=True).flatten(1)
 
 
 class LocalBranch(nn.Module):

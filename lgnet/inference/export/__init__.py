@@ -2,8 +2,9 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -18,7 +19,7 @@ from lgnet.inference.export import samples
 from lgnet.inference.export.check import Check, compare
 from lgnet.inference.export.eight_bits import quantise, trunk
 from lgnet.inference.export.graph import Graph, drop_notes, drop_output, trace
-from lgnet.inference.runtimes import OnnxRuntime, OpenVinoRuntime, Runtime
+from lgnet.inference.runtimes import Arrays, OnnxRuntime, OpenVinoRuntime
 from lgnet.inference.runtimes.exported import BLANK_CHECKSUM, with_checksum
 from lgnet.modeling.model_file import load_model
 from lgnet.store.card import METADATA_KEY, ModelCard, read_model_header
@@ -66,9 +67,12 @@ def export_model(
     onnx.helper.set_model_props(proto, metadata | {METADATA_KEY: _header(header, graph, form).dumps()})
 
     trial = with_checksum(proto.SerializeToString())
-    runtimes: list[Runtime] = [OnnxRuntime(trial, output, "cpu")]
-    if form.int8 and find_spec("openvino"):
-        runtimes.append(OpenVinoRuntime(trial, output, "cpu"))
+    runtimes: list[Callable[[Arrays], Arrays]] = [OnnxRuntime(trial, output, "cpu")]
+    if (form.int8 or form.edge) and find_spec(
+        "openvino"
+    ):  # it has a graph for one image, and one for streams
+        openvino = OpenVinoRuntime(trial, output, "cpu")
+        runtimes += [openvino, partial(openvino, one_core=True)]
     batches = samples.batches(card, crops or samples.drawn(), proposer)
     check = compare(graph, runtimes, batches, differs and proposer is not None)
     if fault := check.change.fault(form.int8):

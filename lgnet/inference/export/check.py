@@ -1,13 +1,12 @@
 """Compares an export with its original, and holds the rules by which it is kept."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
 from lgnet.evaluation.metrics import decide
 from lgnet.inference.export.graph import Graph
-from lgnet.inference.runtimes import Runtime
 from lgnet.inference.runtimes.exported import Arrays
 
 TOLERANCE, AGREEMENT = 1e-3, 0.999
@@ -45,7 +44,9 @@ class Check:
     from_original: Change | None  # where the graph is another model than the one that was trained
 
 
-def compare(graph: Graph, runtimes: list[Runtime], samples: Iterable[Arrays], original: bool) -> Check:
+def compare(
+    graph: Graph, runtimes: list[Callable[[Arrays], Arrays]], samples: Iterable[Arrays], original: bool
+) -> Check:
     """With `original`, the samples hold the real proposals, which the graph may do without."""
     expected, originals, found = [], [], [list[np.ndarray]() for _ in runtimes]
     for inputs in samples:

@@ -45,6 +45,8 @@ class OpenVinoRuntime(Exported):
         where = ["framework", METADATA_KEY]
         metadata = self._model.get_rt_info(where).astype(str) if self._model.has_rt_info(where) else ""
         super().__init__(content, metadata, path)
+        if self.header.format_version < 4:  # see `Parts.pooled`
+            raise LGNetError(f"{path} is too old for OpenVINO. Export it again, or run it with onnxruntime.")
         self._graphs: dict[tuple[int, bool], _Graph] = {}
         self._compiling = threading.Lock()
 
