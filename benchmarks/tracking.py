@@ -16,6 +16,7 @@ from lgnet.tasks.track import Extras, track
 from lgnet.vision.video import Clip
 from timing import race
 
+_ROUNDS = 3
 _DECODE = (
     "import av, sys\nfor frame in av.open(sys.argv[1]).decode(video=0): frame.to_ndarray(format='rgb24')"
 )
@@ -75,7 +76,7 @@ def main(video: Path, detections: Path, times: int) -> None:
             "decoding alone, with start-up": lambda: whole([sys.executable, "-c", _DECODE, str(video)]),
             "the command, with start-up": lambda: whole(command(video, detections)),
         }
-        seconds = race(entries, 3)
+        seconds = race(entries, _ROUNDS)
         rows = [
             [name, f"{value:.2f}", f"{float(frames / clip.rate) / value:.1f}"]
             for name, value in seconds.items()

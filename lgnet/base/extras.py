@@ -8,7 +8,7 @@ from lgnet.base.errors import LGNetError
 _EXTRAS = {
     "openvino": ("openvino",),
     "video": ("av",),
-    "tools": ("h5py", "matplotlib", "openpyxl", "scipy"),
+    "tools": ("h5py", "matplotlib", "openpyxl", "scipy", "yaml"),
     "train": (
         "dask",
         "distributed",

@@ -2,12 +2,14 @@
 
 import os
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from lgnet.store.hdf5 import Artefact, Writer
 from lgnet.store.seen import Seen
+
+if TYPE_CHECKING:  # the light install has no h5py
+    from lgnet.store.hdf5 import Artefact, Writer
 
 SPLITS = ("train", "val", "test")
 UNKNOWN = -1
@@ -100,7 +102,7 @@ class Index:
             f"there, of which {leaks['bytes']:,} have the same bytes; {person}.",
         ]
 
-    def write(self, writer: Writer) -> None:
+    def write(self, writer: "Writer") -> None:
         writer.append(
             names=np.frombuffer(os.fsencode("\0".join(self.names)), np.uint8),
             **{name: getattr(self, name) for name in _ARRAYS},
@@ -110,7 +112,7 @@ class Index:
         writer.details = {name: getattr(self, name) for name in _DETAILS} | {"rows": len(self.names)}
 
     @staticmethod
-    def read(artefact: Artefact) -> "Index":
+    def read(artefact: "Artefact") -> "Index":
         values: dict[str, Any] = {name: artefact.header.details[name] for name in _DETAILS}
         values |= {name: artefact.read(name) for name in (*_ARRAYS, "guessed") if name in artefact}
         values.setdefault("twins", values["contents"])

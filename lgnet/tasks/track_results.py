@@ -112,9 +112,9 @@ def draw_people(pixels: np.ndarray, sightings: list[Sighting], people: dict[int,
         x0, y0, x1, y1 = box
         cv2.rectangle(canvas, (x0, y0), (x1, y1), colour, round(2 * scale))
         texts = [str(number), *(marked(name, person[name].weak) for name in person.present)]
-        for row, text in enumerate(texts):
-            width = cv2.getTextSize(text, font, size, 1)[0][0] + 4
-            left, top = x1 if x1 + width < canvas.shape[1] else x0 - width, y0 + row * line
+        widths = [cv2.getTextSize(text, font, size, 1)[0][0] + 4 for text in texts]
+        for row, (text, width) in enumerate(zip(texts, widths, strict=True)):
+            left, top = x1 if x1 + max(widths) < canvas.shape[1] else x0 - width, y0 + row * line
             cv2.rectangle(canvas, (left, top), (left + width, top + line), colour, cv2.FILLED)
             cv2.putText(canvas, text, (left + 2, top + line * 4 // 5), font, size, (255,) * 3, 1, cv2.LINE_AA)
     return canvas

@@ -12,7 +12,7 @@ from scipy.optimize import linear_sum_assignment
 PATIENCE = 3.0  # how long a person may be hidden
 _SETTLED = 4  # sightings after which a track is believed
 _BRIEF = 0.5  # the patience with a track that is not believed yet, or that has left the frame
-_JITTER, _DRIFT, _PACE = 0.1, 0.3, 0.8  # a box's error; its growth a second with, and without, a known speed
+_JITTER, _DRIFT, _PACE = 0.1, 0.15, 0.8  # a box's error; its growth a second with, and without, a known speed
 _SIZE, _COLOURS = 0.2, 0.012  # how far one person's log height and colours usually differ between sightings
 _GATE = 16.0  # the highest cost of a match: a sum of errors, each in its usual size
 _UNLIKE = 10.0  # colours cost no more than this, so that a person can be followed past a pole
@@ -103,7 +103,7 @@ class Associator:
         return not (track.evidence >= _SETTLED and ((expected > 0) & (expected < size)).all())
 
     def _costs(self, centres: np.ndarray, sizes: np.ndarray, colours: np.ndarray) -> tuple[np.ndarray, ...]:
-        """(tracks, boxes) costs, which are negative for a possible match; the colours' part of them; and each
+        """(tracks, boxes) costs, which are negative for a possible match; how unlike the colours are; and each
         track's expected box."""
         own = {key: np.array([vars(track)[key] for track in self.tracks]) for key in vars(self.tracks[0])}
         gaps, settled = self._time - own["last"], own["sightings"] >= _SETTLED
@@ -114,9 +114,10 @@ class Associator:
         unlike = (1 - np.sqrt(own["colours"]) @ np.sqrt(colours).T) / _COLOURS
         # A young track fits anyone fairly well, and so yields to an older one that fits better.
         known = np.minimum(own["evidence"] / _KNOWN, 1)[:, None]
-        unlike = known * unlike + (1 - known) * _YOUNG
+        blended = known * unlike + (1 - known) * _YOUNG
+        unlike *= np.minimum(own["evidence"] / _SETTLED, 1)[:, None]
         handicap = 2 * np.log(spread / _JITTER)  # lest a vague track take a sure one's box
-        costs = motion + size + unlike.clip(max=_UNLIKE + 10 * gaps[:, None]) + handicap[:, None] - _GATE
+        costs = motion + size + blended.clip(max=_UNLIKE + 10 * gaps[:, None]) + handicap[:, None] - _GATE
         return costs.clip(max=0), unlike, np.hstack([expected - own["size"] / 2, expected + own["size"] / 2])
 
 

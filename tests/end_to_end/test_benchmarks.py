@@ -11,7 +11,7 @@ import pytest
 import scipy.io
 from click.testing import CliRunner
 
-from support import REPOSITORY, draw_images, indexed
+from support import REPOSITORY, draw_images, indexed, write_walk
 
 
 @pytest.fixture
@@ -120,3 +120,9 @@ def test_the_subset_is_rebuilt_by_its_list(benchmark, tmp_path):
     benchmark("subset", tmp_path / "whole", tmp_path / "raw", LIST=tmp_path / "list.csv")
     index = indexed(tmp_path, dataset="pa100k")
     assert (index.splits.tolist(), index.labels.tolist()) == ([1, 2, 0], [[1, 0], [0, 1], [1, 1]])
+
+
+def test_tracking(benchmark, tmp_path):
+    write_walk(tmp_path / "a.avi", frames=12)
+    output = benchmark("tracking", tmp_path / "a.avi", tmp_path / "a.txt", "--times=2", _ROUNDS=1)
+    assert re.search(r"^24 +\d+", output, re.MULTILINE)

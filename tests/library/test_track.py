@@ -13,7 +13,7 @@ from lgnet.inference.pooling import Pool
 from lgnet.inference.prediction_files import read_records
 from lgnet.vision.association import Associator
 from lgnet.vision.video import Clip
-from support import run, write_walk
+from support import python_command, run, shell, write_walk
 
 
 def track(folder, model, clip, *options, fails=False):
@@ -186,3 +186,12 @@ def test_the_detector_serves_clips_and_still_frames(detector, demo_model, tmp_pa
     run(tmp_path, "lgnet", "search", "found.jsonl", "Hat", "-o", "found.png")
     result = run(tmp_path, "lgnet", "predict", demo_model, "frame.png", "--detector", tmp_path, fails=True)
     assert "Could not load the detector" in result.output
+
+
+def test_own_detections_need_neither_torch_nor_the_tools(tmp_path):
+    write_walk(tmp_path / "a.avi")
+    bare = (
+        "import sys; sys.modules.update(dict.fromkeys(['torch', 'h5py', 'yaml', 'matplotlib', 'openvino']))"
+    )
+    arguments = ["track", "starter", "a.avi", "--detections=a.txt", "--output=out", "--draw"]
+    assert "people.csv" in shell(tmp_path, *python_command(bare, "lgnet", *arguments))
