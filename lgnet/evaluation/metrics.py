@@ -121,7 +121,7 @@ class Scorer:
         counted = self._labelled * (1.0 if weights is None else weights)
         accuracy, precision, recall, f1_per_image = 100 * counted @ self._per_image / max(counted.sum(), 1)
         hits, true_and_predicted = counted @ self._totals
-        return {
+        scores: Scores = {
             "mA": _mean(attributes["mA"]),
             "accuracy": float(accuracy),
             "precision": float(precision),
@@ -132,6 +132,7 @@ class Scorer:
             "common_mAP": _mean(attributes["AP"][self.positives >= COMMON]),
             "pooled_f1": float(200 * hits / max(true_and_predicted, 1)),
         }
+        return scores if self._labelled.any() else dict.fromkeys(scores)
 
 
 def resample(scorers: Sequence[Scorer], people: np.ndarray, count: int) -> np.ndarray:

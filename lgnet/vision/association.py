@@ -103,8 +103,7 @@ class Associator:
         return not (track.evidence >= _SETTLED and ((expected > 0) & (expected < size)).all())
 
     def _costs(self, centres: np.ndarray, sizes: np.ndarray, colours: np.ndarray) -> tuple[np.ndarray, ...]:
-        """(tracks, boxes) costs, which are negative for a possible match; how unlike the colours are; and each
-        track's expected box."""
+        """(tracks, boxes) costs, negative for a possible match, and gaps in colour. Also expected boxes."""
         own = {key: np.array([vars(track)[key] for track in self.tracks]) for key in vars(self.tracks[0])}
         gaps, settled = self._time - own["last"], own["sightings"] >= _SETTLED
         expected, heights = own["centre"] + gaps[:, None] * own["velocity"], own["size"][:, 1]

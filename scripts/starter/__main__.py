@@ -8,6 +8,7 @@ from pathlib import Path
 
 import click
 from package import package
+from remix import write_remixes
 from table import write_table
 
 from lgnet.cli.program import keep_freed_memory, module_command
@@ -31,7 +32,8 @@ def main(source: Path, work: Path) -> None:
     keep_freed_memory()
     if not (work / "crops/labels.csv").exists():
         write_table(source, work / "crops")
-    (work / "params.yaml").write_text(_PARAMS)
+    has_remixes = write_remixes(work / "crops", work / "remixes")
+    (work / "params.yaml").write_text(_PARAMS + ("student: {unlabelled: remixes}\n" if has_remixes else ""))
     for name, stage in STAGES.items():
         subprocess.run(module_command(PACKAGES[stage.program], name), cwd=work, check=True)
     package(work / "data/starter")

@@ -79,4 +79,11 @@ def test_dvc_reruns_exactly_what_a_change_reaches(demo, tmp_path):
 
     params = (copy / "params.yaml").read_text()
     (copy / "params.yaml").write_text(params.replace("  threshold:", "  threshold: 0.3"))
-    assert stages_run(shell(copy, "dvc", "repro")) == ["cams", "affinity", "stage2", "evaluate"]
+    assert stages_run(shell(copy, "dvc", "repro")) == [
+        "cams",
+        "affinity",
+        "stage2",
+        "lessons",
+        "student",
+        "evaluate",
+    ]

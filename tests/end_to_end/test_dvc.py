@@ -51,7 +51,7 @@ def test_training_goes_on_from_the_workspaces_own_model(tracked):
     first = (tracked / MODEL).read_bytes()
     for stage in ("stage1", "stage2"):
         change(tracked, stage, weights=MODEL)
-    assert repro(tracked) == ["stage1", "cams", "affinity", "stage2", "evaluate"]
+    assert repro(tracked) == ["stage1", "cams", "affinity", "stage2", "lessons", "student", "evaluate"]
     assert first in models(tracked)
     assert (tracked / MODEL).read_bytes() != first
     assert repro(tracked) == []
@@ -117,7 +117,7 @@ def test_an_experiment_reruns_only_what_uses_the_change_and_its_scores_fit_a_scr
     shell(tracked, "git", "-c", "user.name=test", "-c", "user.email=test@example.com", "commit", "-m", "base")
     change(tracked, "stage1", lr=0.01)  # the value that the preset has already
     output = shell(tracked, "dvc", "exp", "run", "-S", "stage2.epochs=4")
-    assert re.findall(r"Running stage '(\w+)@", output) == ["stage2", "evaluate"]
+    assert re.findall(r"Running stage '(\w+)@", output) == ["stage2", "lessons", "student", "evaluate"]
     for command in (["diff", "--all"], ["show"]):
         table = shell(tracked, "dvc", "metrics", *command)
         assert "lgnet.val.mAP" in table

@@ -53,7 +53,7 @@ def test_a_wheel_runs_two_datasets_and_an_upgrade_reruns_what_it_changed(tmp_pat
             r"Running stage '(\S+@\S+)'", shell(work, "dvc", "repro", *targets, environment=environment)
         )
 
-    assert len(repro()) == 16
+    assert len(repro()) == 20
     for name, count in (("own", 9), ("hats", 1)):
         assert len(json.loads((work / "reports" / name / "attributes.json").read_text())) == count
     assert not re.search(
@@ -83,7 +83,7 @@ def test_help_imports_nothing_heavy(package, tmp_path):
 @pytest.mark.parametrize(
     ("package", "arguments", "extra"),
     [
-        ("lgnet", ["predict", "data/own/model.safetensors", "raw"], "train"),
+        ("lgnet", ["predict", "data/own/model.safetensors", "raw/00.png"], "train"),
         ("lgnet", ["export", "data/own/model.safetensors", "-o", "m.onnx"], "train"),
         ("lgnet", ["evaluate", REPOSITORY / "tests/formats/2/model.onnx"], "tools"),
         ("lgnet_pipeline", ["index"], "train"),

@@ -68,7 +68,7 @@ def test_model_layout(finished):
     assert (
         " ".join(card)
         == "kind attributes groups thresholds global_branch local_branch cams affinity proposals ties "
-        "usual_share usual_boxes likeliest_in_group unlearnt"
+        "usual_share usual_boxes likeliest_in_group unlearnt weak"
     )
 
 

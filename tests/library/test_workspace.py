@@ -64,7 +64,13 @@ def test_a_run_keeps_its_files_apart_and_reuses_the_rest(workspace):
     def files(name):
         return {path.name for path in (workspace / "data/own/runs" / name).iterdir() if path.is_file()}
 
-    assert files("low") == {"cams.h5", "affinity.h5", "model.safetensors"}
+    assert files("low") == {
+        "cams.h5",
+        "affinity.h5",
+        "model.safetensors",
+        "lessons.h5",
+        "student.safetensors",
+    }
     runs = workspace / "data/own/runs"
     shared = {name for name in files("both") if (runs / "both" / name).samefile(runs / "low" / name)}
     assert shared == {"cams.h5", "affinity.h5"}

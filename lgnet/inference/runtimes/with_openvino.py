@@ -39,9 +39,8 @@ class OpenVinoRuntime(Exported):
         try:
             self._model = self._core.read_model(content)
         except RuntimeError as error:
-            raise LGNetError(
-                f"{path} is damaged or not an ONNX file ({str(error).split('::')[-1]})."
-            ) from None
+            cause = " ".join(str(error).split("::")[-1].split())
+            raise LGNetError(f"OpenVINO cannot read {path}. Try --runtime onnxruntime. ({cause})") from None
         where = ["framework", METADATA_KEY]
         metadata = self._model.get_rt_info(where).astype(str) if self._model.has_rt_info(where) else ""
         super().__init__(content, metadata, path)
