@@ -14,7 +14,7 @@ from lgnet.store.index import Index
 from lgnet.store.starter import STARTER, model_path
 
 # An attribute is weak with fewer positives, or if its AP gets less of the way from chance to 100.
-_IN_TRAIN, _IN_VAL, _WAY = 40, 4, 0.25
+_IN_TRAIN, _IN_VAL, _WAY = 40, 4, 1 / 3
 
 
 def weak_attributes(student: Path, index: Index, images: ImageStore) -> tuple[str, ...]:
