@@ -10,6 +10,7 @@ import numpy as np
 
 from lgnet import Predictor
 from lgnet.base.errors import find_name
+from lgnet.cli.program import Model
 from lgnet.store.hdf5 import Artefact, ImageStore
 from lgnet.store.index import Index
 from lgnet.vision.contact_sheet import BOX_COLOURS, Line, Tile, draw_sheet
@@ -17,7 +18,7 @@ from lgnet.vision.images import decode
 
 
 @click.command(help=__doc__)
-@click.argument("model", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@click.argument("model", type=Model(".onnx"))
 @click.argument("data", type=click.Path(exists=True, file_okay=False, path_type=Path))
 @click.argument("names", metavar="NAME...", nargs=-1, required=True)
 @click.option("--count", default=12, show_default=True, help="Images for each attribute.")

@@ -13,6 +13,7 @@ import torch
 
 from lgnet import Predictor
 from lgnet.base.console import percent, print_table
+from lgnet.cli.program import Model
 from lgnet.config.anatomy import PLACES
 from lgnet.datasets.ties import tie_by_words
 from lgnet.modeling.boxes import intersection
@@ -46,7 +47,7 @@ def street_crops(video: Path, detections: Path) -> tuple[list[np.ndarray], list[
 
 
 @click.command(help=__doc__)
-@click.argument("model", type=_FILE)
+@click.argument("model", type=Model(".onnx"))
 @click.argument("data", type=click.Path(exists=True, file_okay=False, path_type=Path))
 @click.argument("video", type=_FILE)
 @click.argument("detections", type=_FILE)

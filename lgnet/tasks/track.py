@@ -46,7 +46,7 @@ def track(
                 for frame in decoded:
                     frames = frame.number
                     if frame.time >= due:
-                        due = frame.time + 0.99 / rate if rate else due
+                        due = (math.floor(frame.time * rate + 0.02) + 0.99) / rate if rate else due
                         sightings = tracker.update(frame.pixels, frame.time, _boxes(source, frame))
                         if saver:
                             saver.add(frame, sightings)

@@ -63,7 +63,9 @@ def run(workspace: Workspace, device: str) -> None:
         ours = [percent(metrics[final]["test"][key]) for key in published]
         print_table(["", *published], [["this run", *ours], ["the paper's table 1", *published.values()]])
     if index.guessed is not None:
-        note("These scores count only your own labels, and none that a model has made.")
+        own = teacher(models).results[shown].labels >= 0
+        counts = f"{own.sum():,} labels of {own.any(1).sum():,} images"
+        note(f"Model-made labels count in no score, so these rest on {counts}.")
     if shown == "val":
         lack = "The model has seen every test image" if len(whole.rows("test")) else "There is no test split"
         note(f"{lack}. These images chose the epoch and the thresholds, so the scores run high.")
