@@ -23,7 +23,9 @@ class OnnxRuntime(Exported):
         self._source, self._opening = (content, path), threading.Lock()
 
     def run(self, inputs: Arrays, one_core: bool) -> Arrays:
-        session = self._narrow_session() if one_core else self._wide
+        # Waking the other threads would take longer than a student does on one image.
+        alone = one_core or (self.card.kind == "student" and len(inputs["image"]) == 1)
+        session = self._narrow_session() if alone else self._wide
         return in_batches(
             lambda batch: dict(zip(self._outputs, session.run(None, batch), strict=True)),
             inputs,

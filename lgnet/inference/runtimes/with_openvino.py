@@ -8,12 +8,15 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+import numpy as np
+
 from lgnet.base.errors import LGNetError
 from lgnet.base.threads import cores
 from lgnet.inference.runtimes.exported import Arrays, Exported, in_batches
 from lgnet.store.card import METADATA_KEY
 
 STREAM_BATCH = 8
+_COMPILING = threading.Lock()
 
 
 def import_openvino() -> ModuleType:
@@ -47,11 +50,10 @@ class OpenVinoRuntime(Exported):
         if self.header.format_version < 4:  # see `Parts.pooled`
             raise LGNetError(f"{path} is too old for OpenVINO. Export it again, or run it with onnxruntime.")
         self._graphs: dict[tuple[int, bool], _Graph] = {}
-        self._compiling = threading.Lock()
 
     def run(self, inputs: Arrays, one_core: bool) -> Arrays:
         key = os.getpid(), one_core  # a fork has lost the threads of its parent's graphs
-        with self._compiling:
+        with _COMPILING:
             if key not in self._graphs:
                 batch = self.fixed_batch or (STREAM_BATCH if one_core else 1)
                 self._graphs[key] = _Graph(self._core, self._model, batch, cores() if one_core else 1)
@@ -71,6 +73,8 @@ class _Graph:
         self._compiled = core.compile_model(model, "CPU", options)
         self._outputs = [output.any_name for output in model.outputs]
         self._idle: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        # OpenVINO's bindings deadlock if two threads make their first call at once.
+        self({port.any_name: np.zeros(port.shape, port.element_type.to_dtype()) for port in model.inputs})
 
     def __call__(self, inputs: Arrays) -> Arrays:
         try:
