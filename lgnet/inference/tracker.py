@@ -65,7 +65,6 @@ class Tracker:
 
     def __init__(self, model: str | os.PathLike[str] | Predictor, detector: str = "", **options: Any) -> None:
         self.predictor = model if isinstance(model, Predictor) else Predictor(model, **options)
-        self.nobody = 0  # tracks that were left out, as the model saw no person in most of their views
         self._detector = load_detector(detector, options.get("device", "auto"))
         self._associator, self._followed = Associator(), dict[Track, _Followed]()
         self._waiting: list[tuple[_Followed, np.ndarray, float]] = []
@@ -116,9 +115,7 @@ class Tracker:
         left, self._left = self._left, []
         if any(own in left for own, _, _ in self._waiting):
             self._look(len(self._waiting))
-        people = [person for own in left if (person := self._person(own)).person >= 0.5]
-        self.nobody += len(left) - len(people)
-        return people
+        return [self._person(own) for own in left]
 
     def finish(self) -> list[Person]:
         """Ends every track, and gives all whom `departed` has not given."""

@@ -59,8 +59,6 @@ def track(
         count = write_people(people(), folder)
         if not frames:
             raise LGNetError(clip.fault or f"{video} has no frames.")
-    if tracker.nobody:
-        note(f"Left out {tracker.nobody:,} tracks in which the model mostly saw no person.")
     if clip.fault:
         raise LGNetError(f"{clip.fault} {output} has the {count:,} people in what could be read.")
     if isinstance(source, Detections) and source.last > frames:

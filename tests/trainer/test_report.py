@@ -1,9 +1,11 @@
 import json
 import shutil
 
+import numpy as np
 import pytest
 from playwright.sync_api import sync_playwright
 
+from lgnet.evaluation.summary import Results
 from support import make_workspace, run, run_stages
 
 MARKUP = ["<script>window.ran = 1</script>", "</td><b id=x>", "a&amp;\"'", "{{ 7 * 7 }}", "$x^$", "帽子"]
@@ -63,3 +65,10 @@ def test_stage_1_alone_is_scored_when_there_is_no_other_model(workspace):
     alone = json.loads((workspace / "reports/own/metrics.json").read_text())
     assert (alone["stage1"], "lgnet" in alone) == (both["stage1"], False)
     assert "Stage 1's most confident errors" in (workspace / "reports/own/report.html").read_text()
+
+
+def test_confusion_counts_each_true_member_against_the_chosen_one():
+    labels = np.array([[1, 0], [1, 0], [0, 1], [1, 0], [-1, -1]])
+    present = np.array([[1, 0], [0, 1], [0, 1], [0, 0], [1, 0]], bool)
+    results = Results("ab", labels, present, [None, None], present, present)
+    assert results.confusion([0, 1]) == [[1, 1, 1], [0, 1, 0]]
