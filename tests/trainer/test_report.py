@@ -44,7 +44,7 @@ def test_the_report_in_a_browser_with_markup_in_every_name(browser, tmp_path):
     assert "<i>never" in metrics["constant"]
     assert all(name in page.locator("#constant").inner_text() for name in metrics["constant"])
     assert page.locator("#attributes .bars").count() == 10
-    assert page.locator("svg").count() == 4
+    assert page.locator("svg").count() == 5
     picture, box = (page.locator(f".picture {part}").first.bounding_box() for part in ("img", "span"))
     assert picture["x"] - 1 <= box["x"] < box["x"] + box["width"] <= picture["x"] + picture["width"] + 1
 

@@ -117,7 +117,7 @@ def _metrics(
         for model, own in zip(models, samples, strict=True):
             metrics[model.kind][split] = model.results[split].summary(own) | {"seen": overlap}
             resampled[f"{model.kind}_{split}"] = own
-        if len(models) > 1:
+        if {"stage1", "lgnet"} <= metrics.keys():
             metrics["gain"][split] = {"intervals": intervals(samples[1] - samples[0])}
     save_resamples(workspace.reports, scored_images(fingerprint, index), resampled)
     header = teacher(models).header
