@@ -34,10 +34,10 @@ class Clip:
             self._container = av.open(f"file:{path.absolute()}", options=options)
         except av.FFmpegError as error:
             raise LGNetError(f"{path} is not a video, or its index is cut off ({error.strerror}).") from None
-        stream = self._container.streams.best("video")
+        stream: Any = self._container.streams.best("video")
         if stream is None or stream.codec_context is None:
             raise LGNetError(f"{path} holds no video that can be decoded.")
-        self._stream: Any = stream
+        self._stream = stream
         self._stream.codec_context.options = {"max_pixels": str(MAX_PIXELS)}
         self._stream.codec_context.thread_type = "AUTO"
         self.count: int | None = self._stream.frames or None

@@ -44,15 +44,10 @@ def run(workspace: Workspace, device: str) -> None:
         metrics["start"] = start
     f1 = leading_f1(metrics[final][shown])
     tradeoff = {model.kind: _tradeoff(model.results[shown], index, f1) for model in models}
-    headline = {
-        kind: _rounded(
-            {split: {key: metrics[kind][split][key] for key in ("mA", f1, "mAP")} for split in splits}
-        )
-        for kind in dict.fromkeys((final, models[-1].kind))
-    }
+    headline = {split: {key: metrics[final][split][key] for key in ("mA", f1, "mAP")} for split in splits}
     write_json(workspace.reports / "attributes.json", _attribute_rows(metrics, list(tradeoff), shown))
     write_json(workspace.reports / "tradeoff.json", tradeoff[final])
-    write_json(workspace.reports / "headline.json", headline)
+    write_json(workspace.reports / "headline.json", {final: _rounded(headline)})
     write_json(workspace.reports / "metrics.json", metrics)
     write_report(workspace, inputs, whole, splits[shown], shown, models, metrics, tradeoff)
 
