@@ -142,7 +142,8 @@ def _complete_splits(
         # An image that another part has too goes where it lies there.
         elsewhere, others = np.full(twins.max() + 1, NO_SPLIT), ~np.isin(parts, own) & (splits != UNSPLIT)
         elsewhere[twins[others]] = splits[others]
-        namesake = np.where(memory.by_name() == NO_SPLIT, elsewhere[twins[rows]], memory.by_name())
+        by_name = memory.by_name()
+        namesake = np.where(by_name == NO_SPLIT, elsewhere[twins[rows]], by_name)
         pool = Pool(digests, [people[row] for row in rows], twins[rows], memory.by_content(), namesake)
         splits[rows] = draw(pool, lacking[own[0]], settings)
         memory.learn(splits[rows])

@@ -43,7 +43,7 @@ def explain(predictor: Predictor, image: Path) -> list[Explanation]:
     outputs = {name: array[0] for name, array in predictor.run([prepared]).items()}
     fusion = {name: tensor.cpu().numpy() for name, tensor in predictor.runtime.model.fusion.named_buffers()}
     present = decide(outputs["probabilities"][None], card.cutoffs, card.groups)[0]
-    visible = outputs.get("visible", np.ones_like(present))
+    visible = outputs["visible"]
     proposals = prepared.inputs.get("proposals")
     affinity = outputs.get("affinity", np.zeros((len(card.attributes), 0)))
     cells: list[tuple[np.ndarray, list[float]] | None] = [None] * len(card.attributes)

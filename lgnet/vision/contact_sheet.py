@@ -12,7 +12,7 @@ import numpy as np
 from lgnet.base.console import note, printable
 from lgnet.base.errors import LGNetError
 from lgnet.base.user_output import check_output, output_file
-from lgnet.vision.images import resize
+from lgnet.vision.images import fitted
 
 BOX_COLOURS = ("#e6194b", "#0a84ff", "#1a9e3f", "#e07b00", "#9a32cd")
 SUFFIXES = (".png", ".jpg", ".jpeg", ".pdf", ".svg")
@@ -51,9 +51,7 @@ class Tile:
     @staticmethod
     def of(pixels: np.ndarray, title: str) -> "Tile":
         """Keeps only as many pixels as a sheet shows."""
-        scale = min(_HEIGHT / pixels.shape[0], _WIDTH / pixels.shape[1])
-        size = max(1, round(pixels.shape[0] * scale)), max(1, round(pixels.shape[1] * scale))
-        return Tile(resize(pixels, size), [Line(title, "#555555")] if title else [])
+        return Tile(fitted(pixels, (_HEIGHT, _WIDTH)), [Line(title, "#555555")] if title else [])
 
 
 def check_picture(path: Path) -> None:

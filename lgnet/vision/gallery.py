@@ -11,7 +11,7 @@ from lgnet.base.console import printable
 from lgnet.base.files import write_text
 from lgnet.base.user_output import check_output
 from lgnet.vision.crops import encode
-from lgnet.vision.images import resize
+from lgnet.vision.images import fitted
 
 Figure = tuple[np.ndarray, list[str]]  # the first line stands out
 
@@ -48,8 +48,7 @@ def write_gallery(
 
 def _figure(figure: Figure) -> str:
     pixels, (first, *lines) = figure
-    scale = min(np.divide(_SIZE, pixels.shape[:2]))
-    small = resize(pixels, (max(1, round(pixels.shape[0] * scale)), max(1, round(pixels.shape[1] * scale))))
+    small = fitted(pixels, _SIZE)
     data, caption = base64.b64encode(encode(small, ".jpg")).decode(), "<br>".join(map(_text, lines))
     image = f'<img src="data:image/jpeg;base64,{data}" alt="">'
     return f"<figure>{image}<figcaption><b>{_text(first)}</b><br>{caption}</figcaption></figure>\n"

@@ -84,6 +84,12 @@ def resize(pixels: np.ndarray, size: tuple[int, int], mirror: bool = False) -> n
     return cv2.flip(pixels, 1) if mirror else pixels
 
 
+def fitted(pixels: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """As large as fits into (height, width), in its own proportions."""
+    scale = min(size[0] / pixels.shape[0], size[1] / pixels.shape[1])
+    return resize(pixels, (max(1, round(pixels.shape[0] * scale)), max(1, round(pixels.shape[1] * scale))))
+
+
 def canvas_size(branch: Branch) -> tuple[int, int]:
     """The size at which a branch takes images: its input with the margin all round."""
     return branch.size[0] + 2 * branch.margin, branch.size[1] + 2 * branch.margin

@@ -30,7 +30,7 @@ from lgnet_trainer.calibration import fit_platt
 from lgnet_trainer.one_branch import Course
 from lgnet_trainer.stages import maps
 from lgnet_trainer.task import predict_logits
-from lgnet_trainer.team import Team, join_team
+from lgnet_trainer.team import Team, join_team, renew
 
 SHARE, _FEWEST = 0.05, 50  # of the known cells, so many are listed
 _SLIPS, _WRONG = 0.02, 0.2  # the assumed share of slips among all cells, and at most among one label's
@@ -41,8 +41,7 @@ _HEADER = ("rank", "file", "row", "column", "label", "suggested", "doubt", "mode
 
 def run(workspace: Workspace, device: str, folds: int) -> None:
     with join_team(device) as team:
-        if not all(team.gather(workspace.is_fresh("maps"))):
-            maps.make(workspace, team)
+        renew(workspace, "maps", maps.make, team)
         job = workspace.job("stage1", workspace.inputs(["images", "index", "maps"]))
         origins, settings = read_origins(job.inputs["index"]), workspace.settings
         course = Course.of(job.inputs, replace(settings.stage1, train_on="train"), job.inputs["maps"])

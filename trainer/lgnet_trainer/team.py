@@ -11,6 +11,7 @@ import torch
 import torch.distributed as dist
 
 from lgnet.modeling.devices import use_device
+from lgnet.store.workspace import Workspace
 
 
 @dataclass(frozen=True)
@@ -57,3 +58,9 @@ def join_team(device_name: str, compiles: bool = False) -> Iterator[Team]:
         yield Team(device, dist.get_rank(), dist.get_world_size(), compiles)
     finally:
         dist.destroy_process_group()
+
+
+def renew(workspace: Workspace, kind: str, make: Callable[[Workspace, Team], None], team: Team) -> None:
+    """Makes an input that is missing or out of date for any process."""
+    if not all(team.gather(workspace.is_fresh(kind))):
+        make(workspace, team)

@@ -4,15 +4,14 @@ from lgnet.config.settings import Settings
 from lgnet.store.workspace import Job, Workspace
 from lgnet_trainer.one_branch import probabilities, train_one_branch
 from lgnet_trainer.stages import maps
-from lgnet_trainer.team import Team, join_team
+from lgnet_trainer.team import Team, join_team, renew
 
 __all__ = ["probabilities", "run"]
 
 
 def run(workspace: Workspace, device: str, compiles: bool) -> None:
     with join_team(device, compiles) as team:
-        if not all(team.gather(workspace.is_fresh("maps"))):
-            maps.make(workspace, team)
+        renew(workspace, "maps", maps.make, team)
         workspace.run("stage1", lambda job: train(job, workspace.settings, team), team.leads)
 
 

@@ -8,15 +8,14 @@ from lgnet.store.card import write_tensors
 from lgnet.store.workspace import Job, Workspace
 from lgnet_trainer.one_branch import probabilities, train_one_branch
 from lgnet_trainer.stages import lessons
-from lgnet_trainer.team import Team, join_team
+from lgnet_trainer.team import Team, join_team, renew
 
 __all__ = ["probabilities", "run"]
 
 
 def run(workspace: Workspace, device: str, compiles: bool) -> None:
     with join_team(device, compiles) as team:
-        if not all(team.gather(workspace.is_fresh("lessons"))):
-            lessons.make(workspace, team)
+        renew(workspace, "lessons", lessons.make, team)
         workspace.run("student", lambda job: train(job, workspace.settings, team), team.leads)
 
 
