@@ -57,7 +57,7 @@ def _run(*lines: list[object]) -> None:
 @click.argument("model", type=click.Path(exists=True))
 @folder_argument
 def everything(model: str, folder: Path) -> None:
-    """The speed figures in docs/performance.md but tracking, in about half an hour on two cores."""
+    """The speed figures in docs/performance.md but tracking."""
     _run(
         ["step"],
         ["bfloat16"],

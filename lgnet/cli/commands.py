@@ -158,7 +158,7 @@ def search(model: Path, load: Load, words: tuple[str, ...], top: int, output: Pa
 @main.command()
 @click.argument("model", type=Model(".safetensors"))
 @click.option("--output", "-o", type=OUTPUT, required=True, help="The .onnx file to write.")
-@click.option("--int8", is_flag=True, help="Compute in 8 bits, which makes a student three times as fast.")
+@click.option("--int8", is_flag=True, help="Compute in 8 bits, which is faster on a CPU.")
 @click.option("--edge", is_flag=True, help="One float NCHW input, for OpenCV's DNN module and the like.")
 @click.option("--batch", type=click.IntRange(1, 256), help="Fix the number of images. Default: any.")
 @click.option(

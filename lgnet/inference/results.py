@@ -7,7 +7,7 @@ import numpy as np
 Box = tuple[float, float, float, float]
 
 
-@dataclass(slots=True, unsafe_hash=True)  # a frozen one takes four times as long to make
+@dataclass(slots=True, unsafe_hash=True)  # a frozen one is slower to make
 class Attribute:
     probability: float
     present: bool
